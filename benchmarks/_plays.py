@@ -6,7 +6,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -50,10 +50,11 @@ def timed(site: Site, playbook: str, limit: str | None = None, changes: bool = T
     return seconds
 
 
-def converged_and_ping(site: Site, limit: str | None = None, rounds: int = 5) -> tuple[float, float]:
-    """Medians of runs made in turn, so that both meet the same machine."""
-    pairs = [(timed(site, "site", limit, changes=False), timed(site, "ping", limit)) for _ in range(rounds)]
-    return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
+def converged_and_ping(site: Site, limits: Sequence[str | None] = (None,), rounds: int = 5) -> list[float]:
+    """For each limit, the two plays' medians. All runs are made in turn, so that they meet the same machine."""
+    plays = [(playbook, limit) for limit in limits for playbook in ("site", "ping")]
+    seconds = [[timed(site, *play, changes=False) for play in plays] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*seconds)]
 
 
 def step_seconds(machine: Machine, kind: str, *titles: str) -> float:

@@ -25,6 +25,11 @@
       when: ansible_play_hosts_all | length > 1
       tags: [always]
 
+    - name: End here if no host has work, since skipping a task costs a process for each host
+      ansible.builtin.meta: end_play
+      when: _hearth_agreed.scheduled | default(false)
+      tags: [always]
+
     - name: Install, download and build
       ansible.builtin.include_tasks: parts/prepare.yml
       when: preflight_result.work.values() is any or inventory_hostname in _hearth_agreed.again | default([])

@@ -16,6 +16,10 @@
         aggregate: false
       run_once: true
 
+    - name: End here if all went well, since skipping a task costs a process for each host
+      ansible.builtin.meta: end_play
+      when: not _hearth_report.failing
+
     - name: Fail where the change did not go through
       ansible.builtin.fail:
         msg: "{{ _hearth_report.summary.hosts[inventory_hostname].message }}"

@@ -31,7 +31,10 @@ class ActionModule(HearthAction):
         return {"run": self.board.run}
 
     def do_agree(self) -> dict[str, Any]:
-        """Settle commits, restarts and who resolves packages. Returns the hosts whose plan that changes."""
+        """Settle commits, restarts and who resolves packages. Returns the hosts whose plan that changes.
+
+        If there is nothing to prepare, the hosts are put in order at once.
+        """
         notes = {host: note for host, note in self._notes().items() if "work" in note}
         pins = schedule.agreed_pins(notes)
         restart = {host: schedule.clusters_to_restart(host, notes) for host in notes}
@@ -43,7 +46,10 @@ class ActionModule(HearthAction):
                     leaders.setdefault(build, host)
         self.board.share(pins=pins, restart=restart, leaders=leaders)
         again = [host for host, note in notes.items() if restart[host] or not note["pins"].items() <= pins.items()]
-        return {"again": again, "leaders": bool(leaders)}
+        idle = not again and not any(any(note["work"].values()) for note in notes.values())
+        if idle:
+            self.do_schedule()
+        return {"again": again, "leaders": bool(leaders), "scheduled": idle}
 
     def do_note(self, outcome: str, message: str = "") -> dict[str, Any]:
         self.board.note(self.host, outcome=outcome, message=message)

@@ -39,6 +39,7 @@ reply:
   type: str
 """
 
+import gc
 import importlib
 import json
 import sys
@@ -63,6 +64,7 @@ def main() -> None:
     folder = installed(module.params["version"])
     if folder is None:
         module.exit_json()
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(folder))
     answer = importlib.import_module("hearth.agent.operations").answer

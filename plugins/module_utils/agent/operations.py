@@ -1,4 +1,8 @@
-"""What the controller can ask of a host. Each task is a new process, so it imports only what it needs."""
+"""What the controller can ask of a host.
+
+Each task is a new process, and importing is most of a survey's time. So here, and in what the survey uses, the code
+that downloads, builds or changes something is imported by the function that needs it.
+"""
 
 from __future__ import annotations
 
@@ -50,11 +54,12 @@ def _from_inventory(operation: str, request: Request, given: dict[str, Any], che
     from ..host import install, jobs
     from ..host.candidates import bind
     from ..host.state import load_state
-    from ..steps import status, survey
+    from ..steps import survey
+    from ..steps.standing import standing
 
     if operation == "survey":
         found = survey.survey(request, given.get("driver_done", False))
-        return {**found, "standing": status.standing(request.config)}
+        return {**found, "standing": standing(request.config)}
     if operation == "install":
         changed = not install.is_installed(request.config, request.agent)
         if changed and not check_mode:
@@ -85,7 +90,7 @@ def _from_host(operation: str, given: dict[str, Any], check_mode: bool) -> dict[
             return execute.renew(config, run)
         reply = execute.step(config, run, given["index"])
         if "table" in reply:
-            from ..steps.status import standing
+            from ..steps.standing import standing
 
             reply["standing"] = standing(config)
         return reply
@@ -93,12 +98,12 @@ def _from_host(operation: str, given: dict[str, Any], check_mode: bool) -> dict[
         from ..host import jobs
 
         return {"jobs": jobs.wait(config.layout, given["jobs"], given["seconds"])}
-    from ..steps import promote, prune, restore, rollback, status, verify
+    from ..steps import promote, prune, restore, rollback, standing, status, verify
 
     if operation == "rollback":
         return (rollback.preview if check_mode else rollback.begin)(config, run, given)
     return {
-        "standing": lambda: status.standing(config),
+        "standing": lambda: standing.standing(config),
         "status": lambda: status.status(config),
         "approve": lambda: promote.approve(config, run, given["change"]),
         "walk_back": lambda: restore.walk_back(config, run, given["reason"]),

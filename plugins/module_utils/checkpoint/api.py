@@ -15,12 +15,9 @@ from ..base.layout import SERVICE_USER
 from ..base.progress import Progress, silent
 from ..base.specs import CheckpointSpec
 from . import folder
-from .fetch import Fetch
 from .files import CONFIGS, parse_object
 from .options import COMMIT, Options, repo_and_revision
-from .sources import first_of, sources_of
 from .store import Entry, entries, read_pins, write_pin
-from .web import Unavailable
 
 
 @contextmanager
@@ -48,6 +45,9 @@ def pin(spec: CheckpointSpec, store: Path, settings: Mapping[str, Any], refresh:
 
 
 def _resolve(repo: str, revision: str, options: Options, refresh: bool) -> str:
+    from .sources import first_of, sources_of
+    from .web import Unavailable
+
     sources = sources_of(repo, options)
     if refresh and options.mirrors:
         # Only the hub knows where a branch is now. A host that cannot reach it follows its mirrors.
@@ -94,6 +94,8 @@ def status(pinned: CheckpointSpec, store: Path) -> dict[str, Any]:
 @_disk_errors()
 def describe(pinned: CheckpointSpec, store: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The model's configuration and files, before the download. Writes nothing; offline when it is in the store."""
+    from .fetch import Fetch
+
     if pinned.get("path"):
         path = Path(pinned["path"])
         return _description(str(path), _checked_folder(path), lambda name: (path / name).read_bytes(), 0)
@@ -137,6 +139,8 @@ def ensure(
     check_mode: bool = False,
 ) -> dict[str, Any]:
     """Download, verify and repair. `commit` is what the spec's branch was already resolved to; it becomes its pin."""
+    from .fetch import Fetch
+
     options = Options.from_settings(settings)
     if spec.get("path"):
         _checked_folder(Path(spec["path"]))

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import platform
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from ..base.errors import HearthError
 from . import edits, keys
@@ -80,6 +78,9 @@ def refresh(manager: PackageManager, source: Source) -> None:
 
 
 def _fetch_key(source: Source) -> bytes:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
     try:
         with urlopen(source.key_url, timeout=30) as response:
             found = keys.read_keys(response.read(1 << 20))

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import base64
-import http.client
 import os
 import re
-import ssl
-import urllib.error
-import urllib.parse
-import urllib.request
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -49,6 +44,10 @@ def secrets(settings: Mapping[str, Any]) -> set[str]:
 
 def fetch(url: str, settings: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Reply:
     """GET a URL. Any status is a reply. Authorization never follows a redirect."""
+    import http.client
+    import urllib.error
+    import urllib.request
+
     parts = urllib.parse.urlsplit(url)
     request = urllib.request.Request(scrub(url))
     for name, value in (headers or {}).items():
@@ -58,7 +57,8 @@ def fetch(url: str, settings: Mapping[str, Any], headers: Mapping[str, str] | No
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login).decode()}")
     try:
         try:
-            response = _opener(parts.hostname or "", settings).open(request, timeout=TIMEOUT)
+            opener = urllib.request.build_opener(*_handlers(parts.hostname or "", settings))
+            response = opener.open(request, timeout=TIMEOUT)
         except urllib.error.HTTPError as refusal:
             response = refusal
         with response:
@@ -71,7 +71,10 @@ def fetch(url: str, settings: Mapping[str, Any], headers: Mapping[str, str] | No
         ) from None
 
 
-def _opener(host: str, settings: Mapping[str, Any]) -> urllib.request.OpenerDirector:
+def _handlers(host: str, settings: Mapping[str, Any]) -> list[Any]:
+    import ssl
+    import urllib.request
+
     variables = {name.lower(): value for name, value in (*os.environ.items(), *environment(settings).items())}
     proxies = {kind: variables[f"{kind}_proxy"] for kind in ("http", "https", "no") if variables.get(f"{kind}_proxy")}
     if urllib.request.proxy_bypass_environment(host, proxies):  # type: ignore[attr-defined]
@@ -79,6 +82,4 @@ def _opener(host: str, settings: Mapping[str, Any]) -> urllib.request.OpenerDire
     context = ssl.create_default_context()
     if variables.get("ssl_cert_file") or variables.get("ssl_cert_dir"):
         context.load_verify_locations(variables.get("ssl_cert_file") or None, variables.get("ssl_cert_dir") or None)
-    return urllib.request.build_opener(
-        urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=context)
-    )
+    return [urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=context)]

@@ -15,16 +15,19 @@ from .processes import ROOT
 from .wait import DISPLAY_MEMORY
 
 
-def gather(probe: bool = True, timeout: float = 20, layout: Layout | None = None, root: Path = ROOT) -> dict[str, Any]:
+def gather(
+    probe: bool = True, timeout: float = 20, layout: Layout | None = None, root: Path = ROOT, holders: bool = True
+) -> dict[str, Any]:
     """Read the host. Never raises for a broken driver or GPU: `state`, `reason` and `problem` say what is wrong.
 
     Without `probe`, CUDA itself is not tried, and each card's `bandwidth`, `link` and `allocation` are None.
+    With neither it nor `holders`, no card lists its processes.
     `timeout` limits each question to the driver, and the first one that runs out ends the questions.
     """
     listing, verdict = smi.Listing([], None, None), None
     if smi.present():
         try:
-            listing = smi.listing(timeout, root)
+            listing = smi.listing(timeout, root, holders or probe)
         except CommandTimeout:
             verdict = diagnosis.hung("nvidia-smi", timeout)
         except HearthError as error:

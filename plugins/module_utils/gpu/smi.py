@@ -31,20 +31,20 @@ def present() -> bool:
     return shutil.which("nvidia-smi") is not None
 
 
-def listing(timeout: float, root: Path = processes.ROOT) -> Listing:
-    """The cards that the driver sees, each with the processes that hold its memory."""
+def listing(timeout: float, root: Path = processes.ROOT, holders: bool = True) -> Listing:
+    """The cards that the driver sees. `holders` asks a second time, for the processes that hold their memory."""
     result = run(["nvidia-smi", f"--query-gpu={CARD_FIELDS}", CSV], timeout, check=False)
     found = parse_cards(result.stdout)
     if result.returncode or not found.gpus:
         said = found.complaint or " ".join(result.stderr.split())[:400] or f"no output, status {result.returncode}"
         found = found._replace(complaint=said)
-    if found.gpus:
+    if found.gpus and holders:
         result = run(["nvidia-smi", f"--query-compute-apps={HOLDER_FIELDS}", CSV], timeout, check=False)
         if result.returncode and not found.complaint:
             found = found._replace(complaint=f"cannot list processes: {(result.stdout + result.stderr).strip()[:400]}")
-        holders = parse_holders(result.stdout, root)
+        by_card = parse_holders(result.stdout, root)
         for gpu in found.gpus:
-            gpu["holders"] = holders.get(gpu["uuid"], [])
+            gpu["holders"] = by_card.get(gpu["uuid"], [])
     return found
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import compileall
 import io
 import json
 import os
@@ -125,6 +124,8 @@ def install(config: HostConfig, agent: str, archive: str) -> None:
 
 
 def _unpack(folder: Path, agent: str, archive: str) -> None:
+    import compileall
+
     folder.mkdir(exist_ok=True)
     if not (folder / agent / "main.py").exists():
         shutil.rmtree(folder / agent, ignore_errors=True)

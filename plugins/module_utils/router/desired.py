@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import hashlib
 import socket
-import ssl
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -91,6 +90,8 @@ def _read_tls(settings: Settings) -> tuple[bytes, bytes]:
             f"Cannot read {error.filename}: {error.strerror}. router_tls_certificate and router_tls_key name "
             "files on the host; put them there first."
         ) from error
+    import ssl
+
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_certificate, settings.tls_key, lambda: "")
     except ssl.SSLError as error:

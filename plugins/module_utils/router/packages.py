@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shutil
 import tempfile
-import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
@@ -144,6 +143,8 @@ def _check_may_add_upstream(theirs: bool, repository: str) -> None:
 
 
 def _signing_key(repository: str) -> bytes:
+    import urllib.request
+
     url = f"{repository.rstrip('/')}/keys/nginx_signing.key"
     fix = f"Set router_nginx_repository to a mirror of nginx.org, or install nginx and {UPSTREAM_NJS} by hand."
     try:

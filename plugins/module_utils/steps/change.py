@@ -82,6 +82,11 @@ def busy(change: Change | None) -> Busy:
     )
 
 
+def pending_notice(change: Change) -> dict[str, Any]:
+    expires = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(time.time() + change.seconds_left))
+    return {"run": change.run, "generation": change.target["number"], "expires": expires}
+
+
 @contextmanager
 def acting(layout: Layout, patience: float) -> Iterator[None]:
     """Hold the host's lock. A lease cannot lapse meanwhile, since the guard needs the lock to act on it."""

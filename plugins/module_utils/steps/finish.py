@@ -22,7 +22,7 @@ from ..host.state import Generation, load_state, save_state, started
 from ..host.systemd import systemctl
 from ..router import api as router
 from . import attempt, lifecycle
-from .change import Change, clear_change, save_change
+from .change import Change, clear_change, pending_notice, save_change
 
 RUNTIME_UNITS = Path("/run/systemd/system")
 
@@ -65,11 +65,6 @@ def hold_for_approval(config: HostConfig, change: Change, releases: dict[str, Re
     folder = attempt.publish(config.layout, change.attempt, "pending", releases)
     save_change(config.layout, change, change.approval_expiry)
     return {"changed": True, **_result(change, folder), "pending": pending_notice(change)}
-
-
-def pending_notice(change: Change) -> dict[str, Any]:
-    expires = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(time.time() + change.seconds_left))
-    return {"run": change.run, "generation": change.target["number"], "expires": expires}
 
 
 def _result(change: Change, folder: str | None) -> dict[str, Any]:

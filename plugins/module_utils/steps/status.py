@@ -10,43 +10,14 @@ from ..evidence import api as evidence
 from ..gpu.facts import gather
 from ..host import servers
 from ..host.config import HostConfig
-from ..host.describe import how_to_call
 from ..host.install import GUARD_UNIT
 from ..host.releases import drifted_files
 from ..host.situation import Snapshot
-from ..host.state import Generation, State, load_state, routes_of, started
+from ..host.state import Generation, State, load_state, routes_of
 from ..host.systemd import show
 from ..router import api as router
-from .change import load_change
-from .finish import load_trouble, pending_notice
-
-
-def standing(config: HostConfig) -> dict[str, Any]:
-    """What a fleet rollback needs to know of each host, and what ends a run."""
-    state, change = load_state(config.layout), load_change(config.layout)
-    live = change.target if change and change.pending else state.current
-    served = [f"{name} ({', '.join(member['aliases']) or 'no alias'})" for name, member in started(live).items()]
-    return {
-        "generation": state.committed,
-        "run": state.current["run"],
-        "open_run": change and change.attempt["run"],
-        "newest_run": max(state.last_run, *(each["run"] for each in state.generations if each["kind"] != "adoption")),
-        "serves": ", ".join(served) or "nothing",
-        "call": how_to_call(config.layout, live) if served else [],
-        "clusters": _clusters(config, state),
-    }
-
-
-def _clusters(config: HostConfig, state: State) -> dict[str, Any]:
-    releases = Snapshot.take(config.layout).releases
-    members = [
-        member
-        for each in (state.generation(state.current["parent"]), state.current)
-        if each
-        for member in each["services"].values()
-    ]
-    found = [releases[member["release"]] for member in members if member["release"] in releases]
-    return {release["service"]: {"hosts": cluster["hosts"]} for release in found if (cluster := release.get("cluster"))}
+from .change import load_change, pending_notice
+from .finish import load_trouble
 
 
 def drift(state: State, snapshot: Snapshot, live: Generation) -> list[str]:

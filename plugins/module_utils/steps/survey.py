@@ -19,8 +19,7 @@ from ..host.request import Request
 from ..preflight import checks
 from ..router import api as router
 from .agenda import agenda
-from .change import GUARD, Busy, Change, acting, load_change
-from .finish import pending_notice
+from .change import GUARD, Busy, Change, acting, load_change, pending_notice
 
 
 def gpu_facts(request: Request, probe: bool = False) -> dict[str, Any]:
@@ -44,11 +43,13 @@ def survey(request: Request, driver_done: bool = False) -> dict[str, Any]:
         raise HearthError("\n".join(each["message"] for each in findings if each["level"] == "error"))
     _require_no_live_change(request)
     pending = pending_change(request)
-    outlook = Outlook.take(request, gpu_facts(request), pending.target if pending else None)
+    outlook = Outlook.take(request, gather(probe=False, holders=False), pending.target if pending else None)
     waits = pending is not None and pending.target["services"] == outlook.target["services"]
     starts = [step["release"] for step in outlook.way.steps if step["action"] == "start" and not waits]
-    if _needs_gpus(request) and (starts or driver_done):
-        outlook.facts = gpu_facts(request, probe=True)
+    driver_work = False
+    if starts or driver_done or request.wanted["idle_gpus"] or _driver_needs_work(outlook):
+        outlook.facts = gpu_facts(request, probe=bool(starts or driver_done))  # now it matters who uses the cards
+        driver_work = not driver_done and _driver_needs_work(outlook)
 
     findings = [Finding(level="error", code="host", message=text) for text in install.problems(request.config)]
     findings += [] if waits else outlook.objections()
@@ -63,9 +64,7 @@ def survey(request: Request, driver_done: bool = False) -> dict[str, Any]:
     todo = jobs.needed(request, outlook.binding)
     on_toolkit = any(each.cuda_home for each in outlook.binding.candidates)
     work = {
-        "driver": _needs_gpus(request)
-        and not driver_done
-        and driver.needs_work(settings["nvidia_driver"], outlook.facts),
+        "driver": driver_work,
         "cuda": on_toolkit and settings["cuda"]["manage"] and cuda.locate(layout, settings["cuda"]) is None,
         "repository": _lacks_container_toolkit(outlook) and settings["nvidia_driver"]["manage"],
         "host": not install.is_installed(request.config, request.agent),
@@ -103,6 +102,10 @@ def survey(request: Request, driver_done: bool = False) -> dict[str, Any]:
             if each.service["cluster"]
         },
     }
+
+
+def _driver_needs_work(outlook: Outlook) -> bool:
+    return _needs_gpus(outlook.request) and driver.needs_work(outlook.request.settings["nvidia_driver"], outlook.facts)
 
 
 def _lacks_container_toolkit(outlook: Outlook) -> bool:
