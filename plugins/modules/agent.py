@@ -68,7 +68,9 @@ def main() -> None:
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(folder))
     answer = importlib.import_module("hearth.agent.operations").answer
-    module.exit_json(**answer(module.params["operation"], module.params["request"], module.check_mode))
+    result = answer(module.params["operation"], module.params["request"], module.check_mode)
+    gc.freeze()  # the process ends here, so nothing needs collecting
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

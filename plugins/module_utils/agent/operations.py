@@ -13,6 +13,7 @@ from typing import Any
 from ..base.errors import HearthError
 from ..host.config import load_config, stored_config
 from ..host.request import Request
+from ..steps.standing import standing
 
 READ_ONLY = ("standing", "status", "verify")
 
@@ -55,7 +56,6 @@ def _from_inventory(operation: str, request: Request, given: dict[str, Any], che
     from ..host.candidates import bind
     from ..host.state import load_state
     from ..steps import survey
-    from ..steps.standing import standing
 
     if operation == "survey":
         found = survey.survey(request, given.get("driver_done", False))
@@ -90,20 +90,18 @@ def _from_host(operation: str, given: dict[str, Any], check_mode: bool) -> dict[
             return execute.renew(config, run)
         reply = execute.step(config, run, given["index"])
         if "table" in reply:
-            from ..steps.standing import standing
-
             reply["standing"] = standing(config)
         return reply
     if operation == "wait":
         from ..host import jobs
 
         return {"jobs": jobs.wait(config.layout, given["jobs"], given["seconds"])}
-    from ..steps import promote, prune, restore, rollback, standing, status, verify
+    from ..steps import promote, prune, restore, rollback, status, verify
 
     if operation == "rollback":
         return (rollback.preview if check_mode else rollback.begin)(config, run, given)
     return {
-        "standing": lambda: standing.standing(config),
+        "standing": lambda: standing(config),
         "status": lambda: status.status(config),
         "approve": lambda: promote.approve(config, run, given["change"]),
         "walk_back": lambda: restore.walk_back(config, run, given["reason"]),

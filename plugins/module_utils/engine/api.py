@@ -13,12 +13,10 @@ from ..base.files import read_record, write_record
 from ..base.layout import Layout
 from ..base.progress import Progress, silent
 from ..base.specs import EngineSpec
-from . import export, git, image, store, system, web
+from . import store, web
 from .disk import remove_tree
-from .environment import Environment
 from .identity import build_id, is_pinned, kind, split_image
 from .store import Record, stored
-from .uv import cache_folder, drop_unused
 
 __all__ = [
     "Record",
@@ -40,15 +38,27 @@ DISK = {"environment": 12 * GB, "shared": GB // 2, "source": GB, "kernels": 20 *
 
 def pin(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], refresh: bool = False) -> EngineSpec:
     """The spec with its ref or tag resolved; unchanged if that takes a program that is missing. Writes nothing."""
-    source = kind(spec)
+    kind(spec)  # refuses a spec with no source, or several
     if is_pinned(spec):
         return spec
     answer = None if refresh else store.recall(layout, _question(spec))
-    if answer is None and source == "git":
-        answer = git.resolve(spec["git"], spec.get("ref") or "HEAD", settings)
-    elif answer is None:
-        answer = image.resolve(spec, settings, refresh)
+    if answer is None:
+        answer = _resolve(spec, settings, refresh)
     return _answered(spec, answer) if answer else spec
+
+
+def _resolve(spec: EngineSpec, settings: Mapping[str, Any], refresh: bool) -> str | None:
+    from . import git, image
+
+    if kind(spec) == "git":
+        return git.resolve(spec["git"], spec.get("ref") or "HEAD", settings)
+    return image.resolve(spec, settings, refresh)
+
+
+def _has_image(runtime: str | None, name: str) -> bool:
+    from .image import Runtime
+
+    return bool(Runtime(runtime).inspect(name))
 
 
 def _question(spec: EngineSpec) -> dict[str, str]:
@@ -74,6 +84,8 @@ def _answered(spec: EngineSpec, answer: str) -> EngineSpec:
 def _pin_with_tools(
     spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool
 ) -> EngineSpec:
+    from . import image, system
+
     pinned = pin(spec, layout, settings, refresh)
     if is_pinned(pinned):
         return pinned
@@ -89,16 +101,18 @@ def status(layout: Layout, build_id: str) -> Record | None:
     if record is None:
         return None
     if record["kind"] == "image":
-        return record if image.Runtime(record["runtime"]).inspect(record["image"]) else None
+        return record if _has_image(record["runtime"], record["image"]) else None
     return record if os.access(record["python"], os.X_OK) else None
 
 
 def disk_needed(pinned: EngineSpec, layout: Layout) -> int:
     """An estimate in bytes, for real SGLang, of what `ensure` will add. An image goes to its runtime's storage."""
+    from .uv import cache_folder
+
     if is_pinned(pinned) and status(layout, build_id(pinned)):
         return 0
     if kind(pinned) == "image":
-        present = image.Runtime(pinned.get("runtime")).inspect(str(split_image(pinned["image"])))
+        present = _has_image(pinned.get("runtime"), str(split_image(pinned["image"])))
         return 0 if present else DISK["image"]
     if pinned.get("git"):
         return DISK["environment"] + DISK["source"] + (DISK["kernels"] if pinned.get("kernels") == "compiled" else 0)
@@ -115,6 +129,8 @@ def ensure(
     refresh: bool = False,
 ) -> Record:
     """Build the engine unless it is there. `pinned` is what `spec` was already resolved to, and becomes its pin."""
+    from . import export
+
     if pinned is None or not is_pinned(pinned):
         pinned = _pin_with_tools(spec, layout, settings, progress, refresh)
     name = build_id(pinned)
@@ -134,6 +150,8 @@ def ensure(
 
 def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], pinned: EngineSpec) -> bool:
     """What `ensure` would report as changed."""
+    from . import export
+
     record = status(layout, build_id(pinned)) if is_pinned(pinned) else None
     if record is None or (not is_pinned(spec) and store.recall(layout, _question(spec)) != _answer(pinned)):
         return True
@@ -141,6 +159,9 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
 
 
 def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool) -> Record:
+    from . import image
+    from .environment import Environment
+
     folder = store.folder(layout, build_id(spec))
     record = {
         "id": folder.name,
@@ -170,6 +191,8 @@ def _records(layout: Layout) -> list[Record]:
 
 def remove(layout: Layout, build_id: str) -> None:
     """Delete a build, and its image if we pulled it and no other build uses it."""
+    from . import image
+
     folder = store.folder(layout, build_id)
     with store.building(layout):
         record = read_record(folder / store.RECORD) or {}
@@ -185,6 +208,8 @@ def remove(layout: Layout, build_id: str) -> None:
 
 def trim_cache(layout: Layout) -> None:
     """Drop from uv's cache the packages that no environment links to, so that removed builds free their space."""
+    from .uv import cache_folder, drop_unused
+
     if cache_folder(layout, {}).is_dir():
         with store.building(layout):
             drop_unused(layout)

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from ..base.errors import HearthError
 
@@ -48,12 +49,12 @@ def fetch(url: str, settings: Mapping[str, Any], headers: Mapping[str, str] | No
     import urllib.error
     import urllib.request
 
-    parts = urllib.parse.urlsplit(url)
+    parts = urlsplit(url)
     request = urllib.request.Request(scrub(url))
     for name, value in (headers or {}).items():
         (request.add_unredirected_header if name == "Authorization" else request.add_header)(name, value)
     if parts.username:
-        login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}").encode()
+        login = unquote(f"{parts.username}:{parts.password or ''}").encode()
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login).decode()}")
     try:
         try:

@@ -9,8 +9,6 @@ from ..base.errors import HearthError
 from ..base.findings import error
 from ..base.specs import Finding
 from ..checkpoint import api as checkpoints
-from ..engine import flags
-from ..fit import api as fit
 from .candidates import Binding, Candidate, bind
 from .generations import adoption, damage, marks, wanted_members
 from .releases import drifted_files, observed
@@ -84,6 +82,8 @@ class Outlook:
 
     def estimate(self, candidate: Candidate) -> dict[str, Any]:
         """fit.api.estimate, with the bytes that are still to be downloaded."""
+        from ..fit import api as fit
+
         store, settings = self.request.layout.checkpoints, self.request.settings["checkpoint"]
         found = {
             role: checkpoints.describe(each["spec"], store, settings) for role, each in candidate.checkpoints.items()
@@ -97,6 +97,8 @@ class Outlook:
         found = list(self.binding.findings)
         for each in self.new:
             if each.build and each.build.get("flags"):
+                from ..engine import flags
+
                 args = {**each.service["args"], **dict.fromkeys(each.service["files"], "FILE")}
                 for finding in flags.check(each.build["flags"], args, each.build["version"]):
                     found.append({**finding, "message": f"{each.service['name']}: {finding['message']}"})
