@@ -74,6 +74,8 @@ class ActionModule(HearthAction):
         while reply.get("more"):
             reply = self.ask("step", index=int(step["index"]))
             self.say(f"  {line}" for line in reply.get("lines", []))
+            if reply.get("more"):  # or rank 0 would wait out its start timeout for a rank that has crashed
+                barrier.require_company(self.page["phase"], self._others())
         if step["action"] == "stop" and step.get("cluster"):
             self.page["stops"].remove(step["service"])
             self.board.note(self.host, stops=self.page["stops"])
@@ -95,14 +97,16 @@ class ActionModule(HearthAction):
         batch = next((each for each in self.board.shared.get("promote", []) if self.host in each), [self.host])
         self.board.share(holding=batch)
 
-    def _keep_in_step(self, step: dict[str, Any]) -> None:
+    def _others(self) -> dict[str, dict[str, Any]]:
+        """The pages of the hosts that share a model with this one."""
         together: list[str] = next((each for each in self.board.shared.get("together", []) if self.host in each), [])
+        return {name: self.board.host(name) for name in together if name != self.host}
+
+    def _keep_in_step(self, step: dict[str, Any]) -> None:
         if step["action"] in barrier.FINAL:
             self.board.note(self.host, arrived=[*self.page.get("arrived", []), step["action"]])
         renewed = told = 0.0
-        while waiting := barrier.awaited(
-            step, self.page["phase"], {name: self.board.host(name) for name in together if name != self.host}
-        ):
+        while waiting := barrier.awaited(step, self.page["phase"], self._others()):
             now = time.monotonic()
             if now - renewed > 2:
                 self.ask("renew")

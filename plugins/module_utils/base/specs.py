@@ -76,6 +76,7 @@ class ServiceSpec(TypedDict):
     needs: Needs
     cache: HierarchicalCache | None
     cluster: Cluster | None
+    peer: str | None  # on rank 0 of a cluster, the address of rank 1
     resolved: dict[str, Any]  # values that the running engine must report
     gates: dict[str, dict[str, Any]]  # gate -> its options, in the order in which they run
     state: str  # started or stopped

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from ..base.errors import HearthError
 
 BYTES_PER_JOB = 8 * 2**30  # what one nvcc job on FP4 kernels can take
+SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP")
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 CACHES = {
@@ -100,7 +101,7 @@ def _container(
         env = {**env, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}  # keeps the order of the ranks
     common += [bind(path, path, path in writable) for path in sorted({*readable, *writable})]
     common += [bind(source, target) for source, target in record["overlay"].items()]
-    common += [f"--env={key}" for key in sorted({*env, "MAX_JOBS"})]  # by name: the client passes on its own value
+    common += [f"--env={key}" for key in sorted({*env, *SET_AT_START})]  # by name: the client's own value, if any
     podman = record["runtime"] == "podman"
     own = [f"--name={container}", *(["--replace", "--cgroups=no-conmon"] if podman else [])]
     command = record["command"]

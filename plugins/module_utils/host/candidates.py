@@ -128,6 +128,7 @@ class _Binder:
         release["id"] = f"{service['name']}-{digest(identity, 8)}"
         release["unit"] = f"sglang-{release['id']}.service"
         release["memory"] = int(memory * 1e9)
+        release["peer"] = service["peer"]
         release["recipe"] = service["recipe"]
         release["engine"] = {"build": build_id}
         release["checkpoints"] = {

@@ -11,6 +11,7 @@ from ..base.specs import Finding
 from ..checkpoint import api as checkpoints
 from .candidates import Binding, Candidate, bind
 from .generations import adoption, damage, marks, wanted_members
+from .peers import node_environment
 from .releases import drifted_files, observed
 from .request import Request
 from .situation import Snapshot, Way, find_way
@@ -96,6 +97,10 @@ class Outlook:
         """What the operator must fix or allow before the plan may run."""
         found = list(self.binding.findings)
         for each in self.new:
+            try:
+                node_environment(each.release)
+            except HearthError as failure:
+                found.append(error("nodes", f"{each.service['name']}: {failure}"))
             if each.build and each.build.get("flags"):
                 from ..engine import flags
 

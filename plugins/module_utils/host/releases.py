@@ -34,6 +34,7 @@ class Release(TypedDict, total=False):
     gpu_names: dict[str, str]
     memory: int
     cluster: Cluster | None
+    peer: str | None
     recipe: str | None
     engine: dict[str, Any]  # build, version, commit, image, patches
     checkpoints: dict[str, dict[str, Any]]  # model and draft: spec, path, identity
@@ -102,7 +103,7 @@ def claim_of(release: Release) -> Claim:
 
 
 def observed(layout: Layout, release_id: str) -> dict[str, Any]:
-    """What earlier starts of a release showed: `start_seconds`, `resolved`, `speed`, `all_reduce`, `boot_policy`."""
+    """What earlier starts of a release showed: `start_seconds`, `resolved`, `speed`, `all_reduce`, and so on."""
     return read_record(layout.releases / release_id / "observed.json") or {}
 
 

@@ -32,12 +32,14 @@ def step(config: HostConfig, run: str, index: int) -> dict[str, Any]:
 def renew(config: HostConfig, run: str) -> dict[str, Any]:
     with acting(config.layout, patience=30):
         change = own_change(config, run)
-        for name, life in change.lives.items():
-            if not change.emergency:
-                lifecycle.require_same_life(
-                    load_releases(config.layout)[name], life, "while waiting for the other hosts"
-                )
-        save_change(config.layout, change, config.lease)
+        releases = load_releases(config.layout)
+        try:
+            for name, life in () if change.emergency else change.lives.items():
+                lifecycle.require_same_life(releases[name], life, "while waiting for the other hosts")
+        except HearthError as error:
+            raise HearthError(_record_failure(change, releases, releases[name], error)) from error
+        finally:
+            save_change(config.layout, change, config.lease)
     return {}
 
 
@@ -65,12 +67,7 @@ def advance(config: HostConfig, change: Change) -> dict[str, Any]:
             return finish.hold_for_approval(config, change, releases)
         lines = doer.do(todo)
     except (HearthError, OSError) as error:
-        cause = servers.scrub(str(error), attempt.secrets_of(releases))
-        log = servers.log(release, 30, servers.inspect_one(release).started - 600) if release else []
-        if change.attempt["error"] is None:
-            change.attempt.update(error=cause, journal=log)
-        if log:
-            cause += f"\nThe end of {todo['release']}'s log:\n" + "\n".join(f"  {line}" for line in log)
+        cause = _record_failure(change, releases, release, error)
         if not change.emergency or todo["action"] == "commit":
             if load_change(layout):
                 save_change(layout, change, config.lease)
@@ -84,6 +81,17 @@ def advance(config: HostConfig, change: Change) -> dict[str, Any]:
     if todo["action"].startswith("prove"):
         attempt.keep_unfinished(layout, change.attempt)
     return {"changed": not todo["action"].startswith("prove"), "lines": lines, "more": doer.paused}
+
+
+def _record_failure(change: Change, releases: dict[str, Release], release: Release | None, error: Exception) -> str:
+    """Keep the change's first failure as evidence. Returns the cause with the end of the release's log."""
+    cause = servers.scrub(str(error), attempt.secrets_of(releases))
+    log = servers.log(release, 30, servers.inspect_one(release).started - 600) if release else []
+    if change.attempt["error"] is None:
+        change.attempt.update(error=cause, journal=log)
+    if release and log:
+        cause += f"\nThe end of {release['id']}'s log:\n" + "\n".join(f"  {line}" for line in log)
+    return cause
 
 
 class _Doer:

@@ -15,7 +15,7 @@ from ..base.layout import SERVICE_USER, Layout
 from ..engine.launch import max_jobs
 from ..gpu import allreduce
 from ..gpu import wait as gpu_wait
-from ..host import http, servers
+from ..host import http, peers, servers
 from ..host.config import HostConfig
 from ..host.releases import Release, drifted_files, is_follower, note_observed, observed, write_files
 from ..host.staging import make_caches, start_environment
@@ -72,7 +72,8 @@ def _launch(config: HostConfig, release: Release, emergency: bool) -> None:
         with suppress(OSError):  # on a full disk, an edited unit is better than none
             repair_files(layout, release)
         make_caches(release)
-        write_atomic(start_environment(layout, release["id"]), environment_file({"MAX_JOBS": str(max_jobs())}))
+        fresh = {"MAX_JOBS": str(max_jobs()), **peers.environment_for_start(layout, release)}
+        write_atomic(start_environment(layout, release["id"]), environment_file(fresh))
         unchecked = len(gpus) > 1 and not observed(layout, release["id"]).get("all_reduce")
         if unchecked and config.all_reduce_timeout and not emergency:
             user = "root" if release["as_root"] else SERVICE_USER

@@ -19,14 +19,18 @@ def stops_left(steps: Sequence[Mapping[str, Any]]) -> list[str]:
     return [step["service"] for step in steps if step["action"] == "stop" and step.get("cluster")]
 
 
+def require_company(phase: str, others: Notes) -> None:
+    """Raises when a promotion has failed on another of the model's hosts."""
+    for name, note in others.items():
+        if phase == "forward" and note.get("outcome") in ("failed", "lost", "not started"):
+            raise HearthError(f"{name}, which serves the same model, did not get through. All its hosts go back.")
+
+
 def awaited(step: Mapping[str, Any], phase: str, others: Notes) -> list[str]:
-    """The hosts that this step must wait for. Raises when a promotion has failed on one of them."""
-    if phase == "forward":
-        for name, note in others.items():
-            if note.get("outcome") in ("failed", "lost", "not started"):
-                raise HearthError(f"{name}, which serves the same model, did not get through. All its hosts go back.")
-        if step["action"] in FINAL:
-            return [name for name, note in others.items() if step["action"] not in note.get("arrived", [])]
+    """The hosts that this step must wait for."""
+    require_company(phase, others)
+    if phase == "forward" and step["action"] in FINAL:
+        return [name for name, note in others.items() if step["action"] not in note.get("arrived", [])]
     if not step.get("cluster") or step["action"] not in ("drain", "stop", "start"):
         return []
     ranks = step["cluster"]["hosts"]

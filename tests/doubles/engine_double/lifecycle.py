@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fcntl
+import json
 import os
 import signal
 import socket
@@ -13,6 +15,8 @@ from collections.abc import Sequence
 from .core import Engine, log
 from .web import Server
 
+SIOCGIFADDR = 0x8915
+
 
 def _load(seconds: float) -> None:
     started = time.monotonic()
@@ -21,19 +25,43 @@ def _load(seconds: float) -> None:
         time.sleep(min(0.5, seconds - spent))
 
 
+def _gloo_address() -> str:
+    """Where Gloo listens: on the interface that it is given, or else at the address of the host's name."""
+    interface = os.environ.get("GLOO_SOCKET_IFNAME")
+    if interface:
+        with socket.socket() as probe:
+            return socket.inet_ntoa(fcntl.ioctl(probe, SIOCGIFADDR, interface.encode().ljust(40, b"\0"))[20:24])
+    try:
+        return socket.gethostbyname(socket.gethostname())
+    except OSError:
+        return "127.0.0.1"
+
+
 def _rendezvous(engine: Engine) -> list[socket.socket]:
-    """Wait for the other nodes. The connections stay open for as long as both ends live."""
+    """Meet the other nodes, then connect at the address that rank 0 offers, for as long as both ends live."""
     host, _colon, port = engine.settings["dist_init_addr"].rpartition(":")
-    address = (host.strip("[]"), int(port))
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     log(f"Init torch distributed begin: rank {engine.settings['node_rank']} of {engine.settings['nnodes']}")
     if not engine.settings["node_rank"]:
-        with socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
-            return [listener.accept()[0] for _node in range(engine.settings["nnodes"] - 1)]
+        others = range(engine.settings["nnodes"] - 1)
+        with socket.create_server(("", int(port)), family=family) as store:
+            gloo = socket.create_server((_gloo_address(), 0))
+            for _node in others:
+                with store.accept()[0] as node:
+                    node.sendall(json.dumps(gloo.getsockname()).encode())
+        with gloo:
+            return [gloo.accept()[0] for _node in others]
     while True:
         try:
-            return [socket.create_connection(address, timeout=2)]
-        except OSError:
+            with socket.create_connection((host.strip("[]"), int(port)), timeout=2) as store:
+                offered = json.loads(store.recv(100))
+            break
+        except (OSError, ValueError):
             time.sleep(0.1)
+    try:
+        return [socket.create_connection(offered, timeout=2)]
+    except OSError as error:
+        sys.exit(f"RuntimeError: Gloo connectFullMesh failed: {error.strerror}, remote=[{offered[0]}]:{offered[1]}")
 
 
 def _die_with(peer: socket.socket, engine: Engine) -> None:
