@@ -151,6 +151,14 @@ class Host:
             wait_for(lambda: not cgroups.processes(self.name), 5)  # nspawn tidies /run before it exits
         cgroups.clear(self.name)
 
+    def vanish(self) -> None:
+        """Cut the power unheard by any peer. After `power_off`, the kernel still closes the host's connections."""
+        if not self.subnet:
+            raise HostError(f"Host {self.name} shares this machine's network, so it has no cable to pull.")
+        network.disconnect(self.name, self.subnet, self.number, last=False)
+        self.power_off()
+        network.connect(self.name, self.subnet, self.number)
+
     def reboot(self, hard: bool = True, wait: bool = True) -> None:
         """Power off and on again. The disk survives, /run does not."""
         self.power_off(hard)

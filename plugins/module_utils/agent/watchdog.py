@@ -12,12 +12,14 @@ from ..base.errors import HearthError
 from ..gates import probe
 from ..host import http, servers
 from ..host.config import HostConfig
+from ..host.peers import rendezvous
 from ..host.releases import Release, is_follower, load_releases
 from ..host.state import load_state, started
 from ..steps.change import GUARD, Busy, acting, load_change, save_change
 from ..steps.prove import direct_target
 from ..steps.restore import open_recovery, run_to_end
 from .notify import log, notify
+from .tether import Tether
 
 _TOKEN_COUNTER = re.compile(rb"^\w+:(?:generation|prompt|realtime)_tokens_total\S* (\S+)$", re.M)
 _BATCH_LINE = re.compile(r"(Prefill|Decode) batch|throughput: [1-9]")
@@ -36,6 +38,7 @@ class _Watch:
     loaded: bool = False
     failures: int = 0
     work: object = None
+    tether: Tether | None = None
 
 
 class Watchdog:
@@ -59,12 +62,19 @@ class Watchdog:
             return
         releases = load_releases(layout)
         live = change.target if change else load_state(layout).current
-        for member in started(live).values():
-            release = releases[member["release"]]
+        wanted = [releases[member["release"]] for member in started(live).values()]
+        for name in self.watches.keys() - {release["id"] for release in wanted}:
+            self.forget(name)
+        for release in wanted:
             server = servers.inspect_one(release)
             why = self.judge(release, server)
             if why:
                 self.act(release, server.life, why)
+
+    def forget(self, name: str) -> None:
+        watch = self.watches.pop(name, None)
+        if watch and watch.tether:
+            watch.tether.close()
 
     def judge(self, release: Release, server: servers.Server) -> str | None:
         """Why the release needs a restart, if it does. One that a person stopped is left stopped."""
@@ -73,6 +83,7 @@ class Watchdog:
         if server.state not in ("running", "failed"):
             return None
         if watch is None or watch.life != life:
+            self.forget(name)
             watch = self.watches[name] = _Watch(life, time.time())
             if server.state == "failed":
                 notify(self.config, "gave_up", f"{name} keeps crashing, and systemd has stopped restarting it.")
@@ -80,8 +91,9 @@ class Watchdog:
                 notify(self.config, "restarted", f"{name} died, and systemd started it again.")
         if server.state == "failed":
             return "crashed" if load_change(self.config.layout) else None
-        if is_follower(release):
-            return None
+        if (cluster := release.get("cluster")) and is_follower(release):
+            watch.tether = watch.tether or Tether(*rendezvous(cluster))
+            return f"lost its rank 0, {cluster['hosts'][0]}" if watch.tether.snapped() else None
         # Until it has been ready once, it is loading, and has as long for that as any start.
         overdue = time.time() - (server.started or watch.since) > self.config.start_timeout
         watch.loaded = watch.loaded or overdue or http.is_ready(release)

@@ -1,7 +1,7 @@
 """Telling a node of a multi-node service where the other nodes can reach it.
 
-Left alone, PyTorch's Gloo offers them the address of the host's own name, which on Debian and Ubuntu is 127.0.1.1. SGLang
-offers the address that leads to the internet, and with no route out that of the host's name too.
+Left alone, PyTorch's Gloo offers them the address of the host's own name, which on Debian and Ubuntu is 127.0.1.1.
+SGLang offers the address that leads to the internet, and with no route out that of the host's name too.
 """
 
 from __future__ import annotations
@@ -13,15 +13,21 @@ from contextlib import suppress
 from ..base.commands import run
 from ..base.errors import HearthError
 from ..base.layout import Layout
+from ..base.specs import Cluster
 from .releases import Release, note_observed, observed
 
 INTERFACE, ADDRESS = "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP"
 
 
+def rendezvous(cluster: Cluster) -> tuple[str, int]:
+    host, _colon, port = cluster["address"].rpartition(":")
+    return host.strip("[]"), int(port)
+
+
 def node_environment(release: Release) -> dict[str, str]:
     """This host's interface and address on the way to the other nodes, as far as the service does not set them."""
     cluster, own = release.get("cluster"), release["env"]
-    meeting = cluster["address"].rpartition(":")[0].strip("[]") if cluster else ""
+    meeting = rendezvous(cluster)[0] if cluster else ""
     if not meeting or _is_loopback(meeting) or INTERFACE in own:
         return {}
     # On rank 0, the meeting place may be a name for its own loopback. The way to the next node then tells.

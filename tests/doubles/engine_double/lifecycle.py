@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from .core import Engine, log
 from .web import Server
@@ -37,23 +38,32 @@ def _gloo_address() -> str:
         return "127.0.0.1"
 
 
+def _keep_store(store: socket.socket, offered: object) -> None:
+    """Like PyTorch's, it listens for as long as rank 0 lives, and bears with a client that says nothing."""
+
+    def answer(client: socket.socket) -> None:
+        with client, suppress(OSError):
+            while client.recv(1):
+                client.sendall(json.dumps(offered).encode())
+
+    while True:
+        threading.Thread(target=answer, args=(store.accept()[0],), daemon=True).start()
+
+
 def _rendezvous(engine: Engine) -> list[socket.socket]:
     """Meet the other nodes, then connect at the address that rank 0 offers, for as long as both ends live."""
     host, _colon, port = engine.settings["dist_init_addr"].rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     log(f"Init torch distributed begin: rank {engine.settings['node_rank']} of {engine.settings['nnodes']}")
     if not engine.settings["node_rank"]:
-        others = range(engine.settings["nnodes"] - 1)
-        with socket.create_server(("", int(port)), family=family) as store:
-            gloo = socket.create_server((_gloo_address(), 0))
-            for _node in others:
-                with store.accept()[0] as node:
-                    node.sendall(json.dumps(gloo.getsockname()).encode())
-        with gloo:
-            return [gloo.accept()[0] for _node in others]
+        store = socket.create_server(("", int(port)), family=family)
+        with socket.create_server((_gloo_address(), 0)) as gloo:
+            threading.Thread(target=_keep_store, args=(store, gloo.getsockname()), daemon=True).start()
+            return [gloo.accept()[0] for _node in range(engine.settings["nnodes"] - 1)]
     while True:
         try:
             with socket.create_connection((host.strip("[]"), int(port)), timeout=2) as store:
+                store.sendall(b"?")
                 offered = json.loads(store.recv(100))
             break
         except (OSError, ValueError):
