@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env PYTHONDONTWRITE
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity faults bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity faults pair bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -36,6 +36,9 @@ sanity: setup ## ansible-test sanity on the oldest and newest ansible-core
 
 faults: test-packages ## The whole fault matrix (root)
 	@$(SUDO) env PATH="$(CURDIR)/.venv/bin:$$PATH" PYTHONPATH="$(CURDIR)/collections:$(CURDIR)" $(PY) tests/faults/matrix.py --all
+
+pair: test-packages ## One real model across two hosts with no route out (root, large downloads)
+	@$(SUDO) $(PY) -m pytest -v tests/pair
 
 bench: test-packages ## The benchmarks (root); ONLY="router" picks some
 	@$(SUDO) $(PY) benchmarks/run.py $(ONLY)

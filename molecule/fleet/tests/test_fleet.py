@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.doubles import hub
+from tests.doubles.gpu.install import uuids
 from tests.rig import scenario
 from tests.rig.load import Load
 from tests.rig.machine import Machine, until
@@ -33,9 +34,13 @@ def version(number, **keys):
     return service(served=f"v{number}", gpu=(number + 1) % 2, env={"DOUBLE_FAULTS": FAULTS}, **keys)
 
 
-def faulty(site, name):
+def big(served):
+    return service("big", served, gpu=2, nodes=["h1", "h2"], allow_downtime=True, env={"DOUBLE_FAULTS": FAULTS})
+
+
+def faulty(site, name, fault="wrong_answer"):
     for host, variables in site.hosts.items():
-        variables["faults"] = "wrong_answer" if host == name else ""
+        variables["faults"] = fault if host == name else ""
 
 
 def test_one_download_serves_all_hosts_at_one_commit(site, fleet):
@@ -50,6 +55,15 @@ def test_one_download_serves_all_hosts_at_one_commit(site, fleet):
     assert answerers(fleet) == ["v1"] * 4
     assert len({machine.release("chat")["checkpoints"]["model"]["identity"] for machine in fleet.values()}) == 1
     assert len({machine.committed["run"] for machine in fleet.values()}) == 1
+
+
+def test_a_run_with_nothing_to_do_still_checks_the_cards_that_must_stay_idle(site, fleet):
+    outcome = site.run("site", sglang_idle_gpus=[2])
+    assert outcome.changed() == 0 and outcome.says("h4: unchanged")
+    card = uuids(fleet["h3"].host.root)[2]
+    fleet["h3"].sh(f"systemd-run --unit=stranger --setenv=CUDA_VISIBLE_DEVICES={card} sleep 600")
+    assert site.refused("site", sglang_idle_gpus=[2]).says("stranger.service")
+    fleet["h3"].sh("systemctl stop stranger")
 
 
 def test_a_good_rollout_goes_batch_by_batch_and_no_caller_sees_a_failure(site, fleet):
@@ -104,9 +118,6 @@ def test_a_host_lost_midway_is_reported_and_a_rollback_undoes_only_the_others(si
 def test_one_model_on_two_hosts_starts_fails_and_goes_back_as_one(site, fleet):
     pair, only = [fleet["h1"], fleet["h2"]], ("--limit", "h1,h2")
 
-    def big(served):
-        return service("big", served, gpu=2, nodes=["h1", "h2"], allow_downtime=True, env={"DOUBLE_FAULTS": FAULTS})
-
     def running():
         return [machine.release("big")["served_name"] for machine in pair if machine.serves_exactly_what_is_committed()]
 
@@ -118,9 +129,37 @@ def test_one_model_on_two_hosts_starts_fails_and_goes_back_as_one(site, fleet):
     assert site.refused("site", *only).says("h1, which serves the same model, did not get through")
     assert running() == ["b1", "b1"]
 
+    faulty(site, "h2", "crash_on_start")
+    outcome = site.refused("site", *only)
+    assert outcome.says("h2, which serves the same model, did not get through") and outcome.says("CUDA out of memory")
+    assert running() == ["b1", "b1"]
+
     faulty(site, None)
     site.run("site", *only)
     assert running() == ["b2", "b2"]
     assert site.refused("rollback", "--limit", "h2").says("shares a model with h1")
     site.run("rollback", *only)
     assert running() == ["b1", "b1"]
+
+
+def test_nodes_that_cannot_find_each_other_are_refused_before_anything_stops(site, fleet):
+    engines = fleet["h1"].engines()
+    site.want(version(5), big("b3"))
+    outcome = site.refused("site", "--limit", "h1,h2", sglang_node_address="nowhere.invalid")
+    assert outcome.says("nowhere.invalid cannot be resolved") and outcome.says("Set sglang_node_address")
+    assert fleet["h1"].engines() == engines
+
+
+def test_a_model_whose_rank_0_is_known_by_name_outlives_that_hosts_power_cut(site, fleet):
+    """On rank 0 itself, the name means 127.0.1.1."""
+    first, second = fleet["h1"], fleet["h2"]
+    second.sh(f"echo {first.host.address} {first.host.name} >> /etc/hosts")
+    site.hosts["h1"]["sglang_node_address"] = first.host.name
+    site.want(version(5), big("b3")).run("site", "--limit", "h1,h2", sglang_service_watchdog_interval=2)
+    assert first.answerer("big") == "b3"
+
+    until(lambda: "keepalive" in second.sh(f"ss -tno state established dst {first.host.address}"), what="the tether")
+    first.host.vanish()
+    first.host.boot()
+    until(lambda: first.answerer("big") == "b3", 120)
+    assert "lost its rank 0, h1" in second.sh("journalctl -u hearth-guard")
