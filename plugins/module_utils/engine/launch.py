@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ..base.errors import HearthError
+from ..gpu.processes import sizes
 
 BYTES_PER_JOB = 8 * 2**30  # what one nvcc job on FP4 kernels can take
 SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP")
@@ -40,8 +41,7 @@ class Launch(TypedDict):
 
 def max_jobs(meminfo: Path = Path("/proc/meminfo")) -> int:
     """How many compiler jobs fit in the memory that is free now."""
-    available = re.search(r"MemAvailable:\s+(\d+) kB", meminfo.read_text(encoding="ascii"))
-    fitting = int(available[1]) * 1024 // BYTES_PER_JOB if available else 1
+    fitting = sizes(meminfo).get("MemAvailable", 0) // BYTES_PER_JOB
     return max(1, min(fitting, len(os.sched_getaffinity(0))))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,13 @@ def fields(path: Path) -> dict[str, str]:
     """Read a file of `Name: value` lines, such as meminfo or a process's status."""
     pairs = (line.partition(":") for line in read(path).splitlines())
     return {name: value.strip() for name, _unused, value in pairs}
+
+
+def sizes(path: Path) -> dict[str, int]:
+    """Those of its fields that are sizes, in bytes."""
+    return {
+        name: int(value.split()[0]) * 1024 for name, value in fields(path).items() if re.fullmatch(r"\d+ kB", value)
+    }
 
 
 def name_of(pid: int, root: Path = ROOT) -> str | None:

@@ -25,6 +25,7 @@ class Outlook:
     state: State  # with the adoption, if there is one, already committed
     binding: Binding
     adopts: bool
+    adopted_routes: dict[str, str]  # alias -> release, of the servers that this run adopts
     target: Generation
     snapshot: Snapshot
     way: Way
@@ -36,20 +37,18 @@ class Outlook:
         known = [*(each.release for each in binding.candidates), *(release for _spec, release in binding.adopted)]
         snapshot = Snapshot.take(request.layout, known)
         adopting = adoption(state, binding)
+        routes = {
+            alias: each["release"]
+            for name, each in (adopting or {}).items()
+            if name not in state.current["services"]
+            for alias in each["aliases"]
+        }
         if adopting:
-            before = state.current["services"]
             state.commit(state.draft(adopting, f"{request.run}-adoption", "adoption", state.current["pins"]))
-            snapshot.routes.update(
-                {
-                    alias: each["release"]
-                    for name, each in adopting.items()
-                    if name not in before
-                    for alias in each["aliases"]
-                }
-            )
+            snapshot.routes.update(routes)
         target = state.draft(wanted_members(binding), request.run, "promotion", binding.pins)
         way = find_way(snapshot, state.current, target, restart=request.restart)
-        return cls(request, facts, state, binding, bool(adopting), target, snapshot, way)
+        return cls(request, facts, state, binding, bool(adopting), routes, target, snapshot, way)
 
     @property
     def new(self) -> list[Candidate]:

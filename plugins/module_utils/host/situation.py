@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.layout import Layout
+from ..gpu.processes import sizes
 from ..planner.model import Goal, Situation
 from ..planner.plan import outages, plan
 from ..router import api as router
@@ -102,6 +103,5 @@ def _runs_edited_files(release: Release, server: servers.Server) -> bool:
 
 
 def _usable_memory(in_use_by_us: int) -> int:
-    rows = dict(line.split(":") for line in Path("/proc/meminfo").read_text(encoding="ascii").splitlines())
-    total, available = (int(rows[name].split()[0]) * 1024 for name in ("MemTotal", "MemAvailable"))
-    return min(total, available + in_use_by_us)
+    memory = sizes(Path("/proc/meminfo"))
+    return min(memory["MemTotal"], memory["MemAvailable"] + in_use_by_us)

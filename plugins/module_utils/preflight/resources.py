@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.findings import error, warning
@@ -26,8 +26,8 @@ def memory(request: Request) -> Iterator[Finding]:
             shares[f"{service['name']}'s cache"] = cache.get("host_memory_gb", 0) * GB
     if cached:
         shares["SGLang's reserve beside a cache"] = CACHE_RESERVE
-    needed, meminfo = sum(shares.values()), processes.fields(request.root / "proc/meminfo")
-    available, total = _kilobytes(meminfo, "MemAvailable"), _kilobytes(meminfo, "MemTotal")
+    needed, meminfo = sum(shares.values()), processes.sizes(request.root / "proc/meminfo")
+    available, total = meminfo.get("MemAvailable", 0), meminfo.get("MemTotal", 0)
     limit = processes.read(request.root / "sys/fs/cgroup/memory.max")  # a container's; meminfo is its host's
     total = min(total, int(limit)) if limit.isdigit() else total
     if needed <= min(available, total):
@@ -90,15 +90,11 @@ def _space(folder: Path) -> tuple[int, int]:
     return stats.f_blocks * stats.f_frsize, stats.f_bavail * stats.f_frsize
 
 
-def _kilobytes(fields: Mapping[str, str], name: str) -> int:
-    return int(fields.get(name, "0").split()[0]) * 1024
-
-
 def _held_by_us(request: Request) -> int:
     held = 0
     for folder in request.root.glob("proc/[0-9]*"):
         pid = int(folder.name)
         if request.owns(pid, processes.unit_of(pid, request.root)):
-            status = processes.fields(folder / "status")
-            held += _kilobytes(status, "RssAnon") + _kilobytes(status, "RssShmem")
+            status = processes.sizes(folder / "status")
+            held += status.get("RssAnon", 0) + status.get("RssShmem", 0)
     return held

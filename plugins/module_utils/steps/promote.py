@@ -15,7 +15,7 @@ from ..host.config import HostConfig
 from ..host.outlook import Outlook
 from ..host.releases import Release, load_releases, save_release
 from ..host.request import Request
-from ..host.state import load_state, save_state
+from ..host.state import save_state
 from ..host.systemd import systemctl
 from ..router import api as router
 from . import attempt, lifecycle, prove
@@ -45,7 +45,7 @@ def begin(request: Request) -> dict[str, Any]:
         if target["number"] != state.committed:
             state.last_run = request.run
         if outlook.adopts:
-            _route_adopted(outlook, releases)
+            reroute(layout, {"action": "route", "routes": outlook.adopted_routes, "drop": []}, releases)
         save_state(layout, state)
         if replaced:
             close_abandoned(request.config, replaced.attempt, f"A later run ({request.run}) replaced it.")
@@ -113,17 +113,6 @@ def _require_alive(release: Release) -> None:
     result = probe.alive(prove.direct_target(release), prove.ALIVE_SECONDS)
     if not result["passed"]:
         raise HearthError(f"{what} does not answer as declared: {result['msg']} Check port, served_name and key.")
-
-
-def _route_adopted(outlook: Outlook, releases: dict[str, Release]) -> None:
-    before = load_state(outlook.request.layout).current["services"]
-    routes = {
-        alias: member["release"]
-        for name, member in outlook.state.current["services"].items()
-        if name not in before
-        for alias in member["aliases"]
-    }
-    reroute(outlook.request.layout, {"action": "route", "routes": routes, "drop": []}, releases)
 
 
 def approve(config: HostConfig, run: str, approved: str) -> dict[str, Any]:
