@@ -1,7 +1,7 @@
 ---
 namespace: hearth
 name: sglang
-version: 0.1.0
+version: 0.1.1
 readme: README.md
 authors:
   - The hearth.sglang maintainers
