@@ -142,6 +142,15 @@ def test_one_model_on_two_hosts_starts_fails_and_goes_back_as_one(site, fleet):
     assert running() == ["b1", "b1"]
 
 
+def test_one_approval_commits_the_hosts_that_wait_for_it(site, fleet):
+    options, waiting = {"promote_approval": "later", "promote_canary": 0}, [fleet["h3"], fleet["h4"]]
+    outcome = site.want(version(6)).run("site", "--limit", "h3,h4", **options)
+    change = re.search(r"promote_approve=(\S+)\.", outcome.output)[1]
+    assert [machine.release("chat")["served_name"] for machine in waiting] == ["v5", "v5"]
+    site.run("site", "--limit", "h3,h4", promote_approve=change, **options)
+    assert [(machine.answerer("chat"), machine.committed["run"]) for machine in waiting] == [("v6", change)] * 2
+
+
 def test_nodes_that_cannot_find_each_other_are_refused_before_anything_stops(site, fleet):
     engines = fleet["h1"].engines()
     site.want(version(5), big("b3"))

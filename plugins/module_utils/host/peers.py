@@ -25,7 +25,7 @@ def rendezvous(cluster: Cluster) -> tuple[str, int]:
 
 
 def node_environment(release: Release) -> dict[str, str]:
-    """This host's interface and address on the way to the other nodes, as far as the service does not set them."""
+    """This host's interface and address on the way to the other nodes, unless the service names an interface."""
     cluster, own = release.get("cluster"), release["env"]
     meeting = rendezvous(cluster)[0] if cluster else ""
     if not meeting or _is_loopback(meeting) or INTERFACE in own:
