@@ -50,11 +50,14 @@ def timed(site: Site, playbook: str, limit: str | None = None, changes: bool = T
     return seconds
 
 
-def converged_and_ping(site: Site, limits: Sequence[str | None] = (None,), rounds: int = 5) -> list[float]:
-    """For each limit, the two plays' medians. All runs are made in turn, so that they meet the same machine."""
+def in_turn(site: Site, limits: Sequence[str | None] = (None,), rounds: int = 5) -> list[list[float]]:
+    """For each round, the seconds of a converged run and of a ping play under each limit."""
     plays = [(playbook, limit) for limit in limits for playbook in ("site", "ping")]
-    seconds = [[timed(site, *play, changes=False) for play in plays] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*seconds)]
+    return [[timed(site, *play, changes=False) for play in plays] for _ in range(rounds)]
+
+
+def medians(rounds: list[list[float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*rounds)]
 
 
 def step_seconds(machine: Machine, kind: str, *titles: str) -> float:

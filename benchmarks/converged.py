@@ -7,7 +7,7 @@ from typing import Any
 from tests.doubles.hub import make_model
 from tests.rig.site import service
 
-from ._plays import converged_and_ping, fleet, row, timed
+from ._plays import fleet, in_turn, medians, row, timed
 
 
 def measure() -> list[dict[str, Any]]:
@@ -21,6 +21,6 @@ def measure() -> list[dict[str, Any]]:
             ("8 services", 7, [service(f"s{gpu}", gpu=gpu, model="test/base") for gpu in range(8)]),
         ):
             timed(site.want(*services), "site")
-            ours, ping = converged_and_ping(site)
+            ours, ping = medians(in_turn(site))
             rows.append(row(f"converged / ping: {name}", ours / ping, most, f"{ours:.2f} s beside {ping:.2f} s"))
     return rows

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import run
+from benchmarks import fleet, run
 
 
 @pytest.mark.parametrize(
@@ -20,3 +20,16 @@ def test_a_miss_a_crash_and_an_empty_result_all_fail(tmp_path, monkeypatch, body
     table = run.table(run.figures("sample", package.name))
     assert shown in table
     assert table.splitlines()[-1] == last
+
+
+@pytest.mark.parametrize(("ten", "ratio", "ok"), [(3.8, 0.95, True), (4.2, 1.05, False)])
+def test_growth_is_judged_alike_while_the_machine_changes_speed(ten, ratio, ok):
+    row = fleet.growth([[seconds * pace for seconds in (2, 1, ten, 2)] for pace in (1, 2, 0.7)])
+    assert (row["value"], row["ok"]) == (pytest.approx(ratio), ok)
+    assert "standard error 0.000" in row["detail"]
+
+
+def test_slow_rounds_count_against_growth_although_they_are_few():
+    row = fleet.growth([[2, 1, ten, 2] for ten in (3.8, 3.8, 8)])
+    assert not row["ok"]
+    assert "standard error 0.302" in row["detail"]
