@@ -58,16 +58,16 @@ def check_parts() -> list[Part]:
 
 
 def test_parts() -> list[Part]:
-    """Everything, with the scenarios that download first: they are by far the longest."""
+    """Everything, roughly from long to short, so that no lane ends alone. The scenarios that download are longest."""
     scenarios = [_scenario(path) for path in sorted(ROOT.glob("molecule/*/molecule.yml"))]
     top = ROOT / "tests/integration"
     subjects = sorted({path.relative_to(top).parts[0] for path in top.rglob("test_*.py")})
     return [
         *(part for part in scenarios if part.shares_loopback),
-        *check_parts(),
         *(part for part in scenarios if not part.shares_loopback),
-        *(Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", name]) for name in sanity.CORES),
         *(Part(f"integration/{name}", ["pytest", "-q", f"tests/integration/{name}"]) for name in subjects),
+        *(Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", name]) for name in sanity.CORES),
+        *check_parts(),
     ]
 
 

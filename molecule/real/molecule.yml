@@ -15,5 +15,7 @@ provisioner:
           - name: demo
             recipe: smollm2-cpu
             aliases: [llm.primary]
+            env:
+              OMP_NUM_THREADS: "1" # a second thread gains little, and takes the core of the tests that run beside these
 scenario:
   test_sequence: [destroy, create, check, converge, verify, destroy]

@@ -17,7 +17,7 @@ from tests.rig.load import Load
 from tests.rig.machine import Machine
 from tools import checkout, sanity, testhost
 
-SERVICE = {"name": "demo", "recipe": "smollm2-cpu", "aliases": ["llm.primary"]}
+SERVICE = {"name": "demo", "recipe": "smollm2-cpu", "aliases": ["llm.primary"], "env": {"OMP_NUM_THREADS": "1"}}
 FEWER = {gate: {"skip": "It has run twice by now."} for gate in ("json", "coding", "responses", "admission")}
 WEATHER = {
     "name": "get_weather",
