@@ -17,7 +17,6 @@ from tests.rig.load import Load
 from tests.rig.machine import Machine
 from tools import checkout, sanity, testhost
 
-SERVICE = {"name": "demo", "recipe": "smollm2-cpu", "aliases": ["llm.primary"], "env": {"OMP_NUM_THREADS": "1"}}
 FEWER = {gate: {"skip": "It has run twice by now."} for gate in ("json", "coding", "responses", "admission")}
 WEATHER = {
     "name": "get_weather",
@@ -46,12 +45,11 @@ def play(host, machine, tmp_path_factory):
     (archive,) = folder.glob("*.tar.gz")
     subprocess.run(["ansible-galaxy", "collection", "install", "--offline", archive], cwd=folder, env=env, check=True)
     archive.unlink()
+    converged = host.ansible.get_variables()
+    (service,) = converged["sglang_services"]
 
     def run(playbook, *options, **keys):
-        variables = {
-            "sglang_services": [{**SERVICE, **keys}],
-            "router_port": host.ansible.get_variables()["router_port"],
-        }
+        variables = {"sglang_services": [{**service, **keys}], "router_port": converged["router_port"]}
         testhost.write_inventory(folder / "hosts.json", [machine], variables, testhost.SUDO_USER)
         command = ["ansible-playbook", f"hearth.sglang.{playbook}", "-i", "hosts.json", *options]
         done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
