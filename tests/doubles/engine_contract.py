@@ -12,6 +12,7 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -69,6 +70,23 @@ def host_hit(url: str, model: str, key: str) -> dict[str, Any]:
     known = _chat("The mill stands by the river. " * 80 + _QUESTION, return_cached_tokens_details=True)
     others = [_chat(f"{number} " + "word " * 2000, max_tokens=1) for number in range(pool // 1700)]
     return [send(url, model, key, *request) for request in (known, known, *others, known)][-1]
+
+
+def sleep_and_wake(url: str, model: str, key: str) -> dict[str, Any]:
+    """The replies to one round of standby, and then to a second wake, which ends the engine."""
+    pools = {"tags": ["kv_cache"]}
+    steps = {
+        "flush": ("/flush_cache?timeout=10", pools),
+        "sleep": ("/release_memory_occupation", pools),
+        "wake": ("/resume_memory_occupation", pools),
+        "chat": REQUESTS["chat"],
+        "wake-again": ("/resume_memory_occupation", pools),
+    }
+    replies = dict.fromkeys(steps)
+    with suppress(OSError, http.client.HTTPException):
+        for name, request in steps.items():
+            replies[name] = send(url, model, key, *request)
+    return replies
 
 
 def send(url: str, model: str, key: str | None, path: str, body: dict[str, Any] | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import engine_contract
@@ -46,6 +47,12 @@ def committed():
 def live():
     (member,) = committed()["services"].values()
     return read(state_dir() / "releases" / member["release"] / "release.json")
+
+
+def installed(model):
+    """A release of this model that `install` has left, whether or not it still serves."""
+    releases = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
+    return next(each for each in releases if model in each["checkpoints"]["model"]["spec"].values())
 
 
 def show(unit, *names):
@@ -92,10 +99,11 @@ def look():
     return seen
 
 
-def card():
-    query = ["--query-gpu=name,memory.total,compute_cap,driver_version", "--format=csv,noheader,nounits"]
-    rows = run("nvidia-smi", "--id", live()["gpus"][0], *query).split(", ")
-    return {**dict(zip(("name", "memory_mib", "capability", "driver"), rows)), "sglang": live()["engine"]["version"]}
+def card(model):
+    release, query = installed(model), "--query-gpu=uuid,name,memory.total,compute_cap,driver_version"
+    rows = [row.split(", ") for row in run("nvidia-smi", query, "--format=csv,noheader,nounits").splitlines()]
+    (found,) = [row[1:] for row in rows if row[0] == release["gpus"][0]]
+    return {**dict(zip(("name", "memory_mib", "capability", "driver"), found)), "sglang": release["engine"]["version"]}
 
 
 def evidence(kind):
@@ -129,6 +137,12 @@ def sizes(since):
     lines = journal("sglang-*", since)
     fractions = [found[0] for line in lines if (found := re.search(r"mem_fraction_static=[\d.]+(?=, max_run)", line))]
     return [*fractions, *(found[0] for line in lines if (found := SIZES.search(line)))]
+
+
+def start_log(since):
+    """What SGLang itself logged up to its first answer, less the lines that name a folder."""
+    lines = takewhile(lambda line: "ready to roll" not in line, journal(live()["unit"], since))
+    return [line for line in lines if re.match(r"\[\d{4}-", line) and not re.search(r"/\w+/", line)]
 
 
 def rehearsal(since):

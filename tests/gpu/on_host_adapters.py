@@ -7,7 +7,7 @@ import urllib.request
 from pathlib import Path
 
 from adapter import make_adapter
-from on_host import HERE, read, state_dir
+from on_host import HERE, installed, read, state_dir
 
 FOLDER = HERE / "adapters"
 # Enough to change a small model's wording, and too little to break it.
@@ -16,10 +16,7 @@ SPREADS = {"tuned": 0.06, "idle": 0}
 
 def make_adapters(model):
     """For the suite's model, which `install` has fetched. Returns their folders by name."""
-    releases = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
-    models = (release["checkpoints"]["model"] for release in releases)
-    found = next(each for each in models if model in each["spec"].values())
-    config = read(Path(found["path"], "config.json"))
+    config = read(Path(installed(model)["checkpoints"]["model"]["path"], "config.json"))
     return {name: str(make_adapter(FOLDER / name, config, spread=spread)) for name, spread in SPREADS.items()}
 
 

@@ -7,8 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+import engine_contract
 import pad_model
-from on_host import HERE, committed, look, read, run, state_dir
+from on_host import HERE, card, committed, installed, live, look, read, run, state_dir
 
 CALLERS_UNIT = "hearth-gpu-suite-callers"
 CALLERS_LOG, LARGE_MODEL = HERE / "callers.log", HERE / "smollm2-large"
@@ -43,18 +44,19 @@ def standby(kind):
     return seen
 
 
+def sleep_replies():
+    release = live()
+    return engine_contract.sleep_and_wake(f"http://127.0.0.1:{release['port']}", release["served_name"], release["key"])
+
+
 def make_large(model, size):
     """The suite's model, padded to at least this size; or what the host lacks for that."""
-    releases = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
-    release = next(each for each in releases if model in each["checkpoints"]["model"]["spec"].values())
-    query = ["--id", release["gpus"][0], "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
-    card = int(dict(row.split(", ") for row in run("nvidia-smi", *query).splitlines())[release["gpus"][0]]) * 2**20
     meminfo = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
     memory = int(meminfo["MemAvailable"].split()[0]) * 1024
-    for what, has in (("the card has", card), ("the host has free", memory)):
+    for what, has in (("the card has", int(card(model)["memory_mib"]) * 2**20), ("the host has free", memory)):
         if has < size + HEADROOM:
             return {"lacking": f"it needs {(size + HEADROOM) / 1e9:.0f} GB, and {what} {has / 1e9:.0f} GB"}
-    made = pad_model.pad(Path(release["checkpoints"]["model"]["path"]), LARGE_MODEL, size)
+    made = pad_model.pad(Path(installed(model)["checkpoints"]["model"]["path"]), LARGE_MODEL, size)
     return {"path": str(LARGE_MODEL), "bytes": made}
 
 

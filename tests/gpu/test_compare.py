@@ -9,10 +9,13 @@ from tests.gpu.test_stages import retire
 
 CONCURRENCY = [1, 8, 64]
 AGREEMENT = 0.05
+# Two measurements can agree only while the card sets the pace. Without graphs, or with a chunk for each token of so
+# fast a model, the host's processor does. 64 callers still get as many chunks a second as from a large model.
+ARGS = {"cuda-graph-max-bs": 64, "stream-interval": 8, "max-total-tokens": 131072}
 VARIANTS = {
-    "graphs-to-64": {"args": {"cuda-graph-max-bs": 64}},
-    "no-graphs": {"args": {"disable-cuda-graph": True}},
-    "wrong": {"args": {"cuda-graph-max-bs": 64, "load-format": "dummy"}},
+    "no-overlap": {"args": {"disable-overlap-schedule": True}},
+    "half-the-batch": {"args": {"max-running-requests": 32}},
+    "wrong": {"args": {"load-format": "dummy"}},
 }
 WORDS = ["river", "market", "school", "bridge", "garden", "station", "forest", "church", "harbor", "field"]
 
@@ -20,7 +23,7 @@ WORDS = ["river", "market", "school", "bridge", "garden", "station", "forest", "
 def request(number):
     """Both loads get these. No two share a prefix, and 64 of them fit in the suite's KV pool."""
     text = f"{number} {' '.join(random.Random(number).choices(WORDS, k=200))}. Write a long essay on bread."
-    return {"messages": [{"role": "user", "content": text}], "max_tokens": 96, "ignore_eos": True}
+    return {"messages": [{"role": "user", "content": text}], "max_tokens": 256, "ignore_eos": True}
 
 
 @pytest.fixture
@@ -31,14 +34,14 @@ def idle(card):
 
 
 def test_compare(idle, record):
-    service, bodies = idle.service(cache=False), [request(number) for number in range(384)]
+    service, bodies = idle.service(cache=False, args=ARGS), [request(number) for number in range(384)]
     service["gates"] = {name: service["gates"][name] for name in ("health", "tool_calls", "retrieval")}
     service["gates"]["speed"] = {"skip": "The comparison measures it."}
     idle.want(service).run("site")
     record["benchmark"] = theirs = idle.ask("benchmark", bodies, CONCURRENCY)
     before, prompts = idle.ask("look"), idle.folder / "prompts.jsonl"
     prompts.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    load = {"compare_prompts": str(prompts), "compare_requests": 2, "compare_repeats": 2}
+    load = {"compare_prompts": str(prompts), "compare_requests": 3, "compare_repeats": 2}
     idle.run("compare", compare_variants=VARIANTS, compare_concurrency=CONCURRENCY, compare_resume=False, **load)
 
     found, after = json.loads(max(idle.folder.glob("evidence/*/compare.json")).read_text()), idle.ask("look")
@@ -56,6 +59,6 @@ def test_compare(idle, record):
     assert "Paris" in after["answer"]
     assert [each["status"] for each in variants.values()] == ["passed", "passed", "passed", "failed"]
     assert "gate" in variants["wrong"]["cause"] and found["best"] not in (None, "wrong")
-    alone = {name: variants[name]["levels"][0]["output_tok_s"] for name in ("live", "no-graphs")}
-    assert alone["no-graphs"] < alone["live"]
+    busiest = {name: variants[name]["levels"][-1]["output_tok_s"] for name in ("live", "half-the-batch")}
+    assert busiest["half-the-batch"] < busiest["live"]
     assert all(abs(ratios[f"output_tok_s at {callers}"] - 1) <= AGREEMENT for callers in CONCURRENCY), ratios

@@ -1,8 +1,6 @@
 """The main job on a real card, in order. docs/hardware.md says what each stage proves."""
 
-import os
 import re
-import signal
 
 import pytest
 from ansible.utils.vars import merge_hash
@@ -29,13 +27,14 @@ def gate(evidence, name):
 
 
 def promoted(card, record, service):
-    """Run site.yml, and insist on a new generation whose one engine answers rightly."""
+    """Run site.yml, and insist on a new generation whose one engine answers rightly. Returns when it began."""
     began = card.ask("look")
     card.want(service).run("site")
     seen = card.ask("look")
     record.update(evidence=card.ask("evidence", "promotion"), sizes=card.ask("sizes", began["time"]))
     assert record["evidence"]["outcome"] == "committed" and seen["generation"] > began["generation"]
     assert list(seen["engines"]) == [seen["unit"]] and "Paris" in seen["answer"]
+    return began["time"]
 
 
 def retire(card):
@@ -45,8 +44,8 @@ def retire(card):
 
 def test_install(card, record):
     retire(card)
-    promoted(card, record, card.service())
-    record["card"] = card.ask("card")
+    began = promoted(card, record, card.service())
+    record.update(card=card.ask("card", card.service()["model"]), start_log=card.ask("start_log", began))
     card.ask("keep_small_files")
     for name in card.service()["gates"]:
         assert gate(record["evidence"], name)["status"] == "passed"
@@ -109,7 +108,7 @@ def test_rollback(card, record, before):
 
 
 def test_nvfp4(card, record, before):
-    capability = card.ask("card")["capability"]
+    capability = card.ask("card", card.service()["model"])["capability"]
     if float(capability) < 10:
         pytest.skip(f"NVFP4 needs a Blackwell card, and this one has compute capability {capability}")
     service = {key: value for key, value in card.service().items() if key in ("name", "gpus", "engine")}
@@ -136,7 +135,7 @@ def rehearse(card, record, small_files, service):
         for line in run.stdout:
             output += line
             if re.search(r"rehearsal (passed|proved nothing|was left out)", line):
-                os.killpg(run.pid, signal.SIGINT)
+                run.terminate()  # Ansible can hang on a SIGINT that meets a worker as it prints
         print(output)
         outcome, seen = Outcome(run.wait(), output), card.ask("look")
         record.update(sizes=card.ask("sizes", began["time"]), rehearsal=card.ask("rehearsal", began["time"]))
@@ -161,6 +160,8 @@ def test_rehearsal(card, record):
 
 def test_old_flags(card, record):
     """qwen3.6-27b-mtp as 0.1.1 shipped it, which leaves no memory for a KV pool on a card of 96 GB or less."""
+    if int(card.ask("card", card.service()["model"])["memory_mib"]) > 100 * 1024:
+        pytest.skip("those flags start on a card of this size")
     old = {"max-running-requests": None, "mem-fraction-static": None}
     assert rehearse(card, record, *full_size(card, "qwen3.6-27b-mtp", old)).says("too little memory")
 

@@ -62,6 +62,7 @@ def test_standby(idle, record):
     record["warm"] = warm = timed_rollback(idle, "old")
     assert (warm["woke"], warm["failed"], warm["engines"]) == (True, 0, 1)
     idle.run("verify")
+    record["replies"] = idle.ask("sleep_replies")
 
 
 def test_standby_large(idle, record):
