@@ -200,6 +200,19 @@ def stop():
     return {**ended, "systemd": by_systemd(unit, since), "seconds": round(time.time() - since, 1)}
 
 
+def too_long():
+    """The status with which the engine refuses a prompt that is longer than its context."""
+    release = live()
+    url = f"http://127.0.0.1:{release['port']}"
+    return engine_contract.ask("chat-too-long", url, release["served_name"], release["key"])["status"]
+
+
+def ending(unit, since):
+    """What the engine said of its requests as it was stopped, and how systemd saw it end."""
+    waiting = [found[0] for line in journal(unit, since) if (found := re.search(r"Gracefully .*? \d+\.", line))]
+    return {"waiting": waiting, "systemd": by_systemd(unit, since)}
+
+
 def make_fp8():
     release, target = live(), HERE / "smollm2-fp8"
     if not (target / "model.safetensors").exists():

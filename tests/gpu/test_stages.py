@@ -125,6 +125,16 @@ def test_stop(card, record, before):
     assert record["systemd"] == ["Deactivated successfully."]
 
 
+def test_stop_after_refusal(card, record):
+    """SGLang 0.5.11 would wait for the refused request until systemd lost patience."""
+    card.want(card.service(cache=False, gates={"cache": None})).run("site")
+    assert card.ask("too_long") == 400
+    before = card.ask("look")
+    retire(card)
+    record.update(card.ask("ending", before["unit"], before["time"]))
+    assert record["systemd"] == ["Deactivated successfully."]
+
+
 def rehearse(card, record, small_files, service):
     """Run site.yml on a download that does not end, up to the rehearsal's verdict. Returns that verdict."""
     retire(card)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 from ..base.errors import HearthError
@@ -17,6 +18,7 @@ from . import loading, takeover
 from .model import Starting
 
 GRACE_SECONDS = 7  # for an orderly stop in a hurry. SGLang looks for SIGTERM every 5 s.
+_STILL_RUNNING = re.compile(r"Gracefully exiting\.\.\. Remaining number of requests (\d+)")
 
 
 class Crashed(HearthError):
@@ -114,9 +116,9 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     if isinstance(release, AdoptedServer) and (policy := servers.boot_policy(release)):
         note_observed(machine, release.id, boot_policy=policy)  # its next start gives that back
         servers.set_boot_policy(release, None)  # or it would take its GPUs at the next boot
-    if hurry and not (kill or sleeper):
+    if (hurry or isinstance(release, StoredRelease)) and not (kill or sleeper):
         servers.stop(release, min(timeout, GRACE_SECONDS))
-        kill = servers.inspect(release).occupies
+        kill = servers.inspect(release).occupies and (hurry or _waits_for_nobody(machine, release))
     if kill or sleeper:
         servers.kill(release)
     servers.stop(release, timeout + 120)
@@ -134,6 +136,12 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     sleepers.forget(machine, release.id)
     if not (sleeper or release.gpu_share):  # or others may have the cards
         sleepers.until_free(machine, _still_there(machine, release.gpus))
+
+
+def _waits_for_nobody(machine: Machine, release: Release) -> bool:
+    """SGLang 0.5.11 counts each request that it has refused as still running, and would wait for it for ever."""
+    counts = _STILL_RUNNING.findall("\n".join(machine.servers.log(release, 20)))
+    return bool(counts) and counts[-1] != "0" and not machine.servers.requests_in_flight(release.port)
 
 
 def _still_there(machine: Machine, uuids: list[str]) -> list[str]:
