@@ -36,6 +36,8 @@ class Engine:
     ready: bool = False
     tokens: int = 0
     streams: list = field(default_factory=list)  # when each caller's request ends, unless the engine hangs
+    refused: int = 0  # requests that it takes to be running still, as SGLang 0.5.11 does
+    clearing_up: float = 1  # seconds, after its last request
     pool: int = 0  # bytes on each card
     offloaded: set = field(default_factory=set)  # what it has been told to take off its cards
     freed: int = 0  # bytes on each card that this has given up
@@ -190,7 +192,8 @@ class Servers:
             unit.state, seconds = "stopping", 0
             if engine:  # SGLang ends its requests first, and a hung one ends only when systemd kills it
                 last = max(engine.streams, default=0) - self.clock.now
-                seconds = min(unit.limits["TimeoutStopSec"], float("inf") if engine.hung else max(1, last))
+                seconds = float("inf") if engine.hung or engine.refused else max(engine.clearing_up, last)
+                seconds = min(unit.limits["TimeoutStopSec"], seconds)
             self.clock.after(0 if b"\nKillSignal=SIGKILL" in (self._text(release.unit) or b"") else seconds, end)
         self.clock.wait(lambda: unit.state != "stopping", timeout)
 
@@ -227,6 +230,9 @@ class Servers:
 
     def log(self, release, lines, since=None):
         engine = self._engine(release)
+        if engine and not engine.hung and self.unit(release).state == "stopping":
+            running = engine.refused + sum(end > self.clock.now for end in engine.streams)
+            return [f"Gracefully exiting... Remaining number of requests {running}."]
         return [f"Process {engine.pid} " + ("is ready." if engine.ready else "is loading.")] if engine else []
 
     raw_log = log
