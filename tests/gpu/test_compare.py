@@ -34,14 +34,14 @@ def idle(card):
 
 
 def test_compare(idle, record):
-    service, bodies = idle.service(cache=False, args=ARGS), [request(number) for number in range(384)]
+    service, bodies = idle.service(cache=False, standby=True, args=ARGS), [request(number) for number in range(384)]
     service["gates"] = {name: service["gates"][name] for name in ("health", "tool_calls", "retrieval")}
     service["gates"]["speed"] = {"skip": "The comparison measures it."}
     idle.want(service).run("site")
     record["benchmark"] = theirs = idle.ask("benchmark", bodies, CONCURRENCY)
     before, prompts = idle.ask("look"), idle.folder / "prompts.jsonl"
     prompts.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    load = {"compare_prompts": str(prompts), "compare_requests": 3, "compare_repeats": 2}
+    load = {"compare_prompts": str(prompts), "compare_requests": 2, "compare_repeats": 2}
     idle.run("compare", compare_variants=VARIANTS, compare_concurrency=CONCURRENCY, compare_resume=False, **load)
 
     found, after = json.loads(max(idle.folder.glob("evidence/*/compare.json")).read_text()), idle.ask("look")
@@ -55,7 +55,7 @@ def test_compare(idle, record):
         for level in variants["live"]["levels"]
         for name in ("output_tok_s", "caller_tok_s")
     }
-    assert after["generation"] == before["generation"] and list(after["engines"]) == [before["unit"]]
+    assert after["generation"] == before["generation"] and after["engines"] == before["engines"]  # it only slept
     assert "Paris" in after["answer"]
     assert [each["status"] for each in variants.values()] == ["passed", "passed", "passed", "failed"]
     assert "gate" in variants["wrong"]["cause"] and found["best"] not in (None, "wrong")

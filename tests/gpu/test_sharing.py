@@ -1,4 +1,4 @@
-"""Chat and embeddings on one card. The stage needs only `install`, and leaves the host idle."""
+"""Chat and embeddings on one card. The stages need only `install`, and leave the host idle."""
 
 import pytest
 from ansible.utils.vars import merge_hash
@@ -13,10 +13,10 @@ ENCODER = {"is-embedding": True, "disable-radix-cache": True, "chunked-prefill-s
 OF_CHAT = ("tool-call-parser", "max-total-tokens")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module", autouse=True)
 def idle(card):
     retire(card)
-    yield card
+    yield
     card.ask("end_callers")
     retire(card)
 
@@ -39,25 +39,34 @@ def figures(seen, key):
     return {name: each[key] for name, each in seen["services"].items()}
 
 
-def test_sharing(idle, record):
-    card = idle
+def both(card):
     card.want(*services(card, "old")).run("site")
-    first = seen = card.ask("sharers")
-    record.update(tokens=figures(first, "tokens"), card_used=first["card_used"], orders=[])
-    assert sum(SHARES.values()) / 2 < first["card_used"] <= sum(SHARES.values())
+    return card.ask("sharers")
 
-    for order in ([EMBED, CHAT], [CHAT, EMBED]):
-        seen = card.ask("start_in_order", order)
-        record["orders"].append({"first": order[0], **{key: figures(seen, key) for key in ("tokens", "fraction")}})
-        assert figures(seen, "tokens") == pytest.approx(record["tokens"], rel=SAME_POOL)
-    alone, beside = (each["fraction"][EMBED] for each in record["orders"])
-    assert alone < beside
 
+def test_sharing(card, record):
+    before = both(card)
+    record.update({key: figures(before, key) for key in ("tokens", "fraction")}, card_used=before["card_used"])
+    assert sum(SHARES.values()) / 2 < before["card_used"] <= sum(SHARES.values())
+
+
+def test_sharing_order(card, record):
+    """The one that found the card empty, and so needed the least of what was free, now starts second."""
+    before = both(card)
+    second, first = sorted(SHARES, key=lambda name: figures(before, "fraction")[name] / SHARES[name])
+    after = card.ask("start_in_order", [first, second])
+    record.update({key: figures(after, key) for key in ("tokens", "fraction")}, first=first)
+    assert record["tokens"] == pytest.approx(figures(before, "tokens"), rel=SAME_POOL)
+    assert record["fraction"][first] < figures(before, "fraction")[first]
+
+
+def test_sharing_change(card, record):
+    before = both(card)
     card.ask("begin_callers")
     card.want(*services(card, "new")).run("site", allow_downtime=False)
     card.run("rollback", promote_rollback_gates=False)
-    requests, last = card.ask("end_callers"), card.ask("sharers")
+    requests, after = card.ask("end_callers"), card.ask("sharers")
     record.update(requests=len(requests), failed=sum(not each["right"] for each in requests))
     assert not record["failed"] and {each["model"] for each in requests} == {"old", "new"}
-    assert figures(last, "pid")[EMBED] == figures(seen, "pid")[EMBED]
-    assert figures(last, "tokens") == pytest.approx(record["tokens"], rel=SAME_POOL)
+    assert figures(after, "pid")[EMBED] == figures(before, "pid")[EMBED]
+    assert figures(after, "tokens") == pytest.approx(figures(before, "tokens"), rel=SAME_POOL)
