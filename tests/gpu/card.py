@@ -56,14 +56,15 @@ class Card(Site):
 
     def ask(self, function, *arguments):
         """Call a function of on_host.py."""
-        answer = self.folder / "answer.json"
+        question, answer = self.folder / "question.json", self.folder / "answer.json"
         given = {
             "gpu_suite_folder": FOLDER,
             "gpu_suite_deliver": self.undelivered,
             "gpu_suite_question": json.dumps([function, arguments]),
             "gpu_suite_answer": str(answer),
         }
-        words = [self.programs / "ansible-playbook", HERE / "ask.yml", "-i", self.given, "-e", json.dumps(given)]
+        question.write_text(json.dumps(given))  # it can be too long for a command line
+        words = [self.programs / "ansible-playbook", HERE / "ask.yml", "-i", self.given, "-e", f"@{question}"]
         answer.unlink(missing_ok=True)
         done = subprocess.run([*words, *self.options], env=self.environment, capture_output=True, text=True, input="")
         assert answer.exists(), done.stdout + done.stderr
