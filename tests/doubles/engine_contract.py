@@ -124,7 +124,7 @@ def _milestones(documents: list[Any]) -> list[Any]:
     """Event types and finish reasons in order, without repeats."""
     marks = []
     for document in documents:
-        if isinstance(document, list):  # a ranking
+        if document is None or isinstance(document, list):  # a command's reply, or a ranking
             continue
         choices = [] if isinstance(document, str) else document.get("choices") or []
         mark = (

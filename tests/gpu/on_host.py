@@ -22,7 +22,10 @@ import engine_contract
 
 HERE = Path(__file__).parent
 HUB_UNIT = "hearth-gpu-suite-hub"
-SIZES = re.compile(r"(Load weight end|(KV|Mamba) Cache is allocated|max_total_num_tokens=|Allocating .* host memory).*")
+SIZES = re.compile(
+    r"(Load weight end|(KV|Mamba) Cache is allocated|max_total_num_tokens=\d|Allocating .* host memory).*"
+)
+FOLDER = re.compile(r"(?<![\w./])/[\w./-]*?/(site(-packages)?/|(?=[\w.-]+(?![\w./-])))")  # all but a package's own
 
 
 def run(*words):
@@ -149,7 +152,7 @@ def rehearsal(since):
     """How the newest rehearsal ended, and the end of its engine's log without this host's folders."""
     status = read(max(Path("/run/hearth/jobs").glob("rehearsal-*.status.json"), key=lambda path: path.stat().st_mtime))
     lines = [line for line in journal("sglang-*-rehearsal.service", since) if "server_args=" not in line]
-    log = [re.sub(r'File "[^"]*/site(-packages)?/', 'File "site-packages/', line) for line in lines[-80:]]
+    log = [FOLDER.sub(".../", line) for line in lines[-80:]]
     return {"said": status.get("verdict") or status["error"], "log": log if "error" in status else []}
 
 
@@ -197,7 +200,7 @@ def stop():
     run("systemctl", "stop", unit)
     ended = show(unit, "ActiveState", "Result", "ExecMainCode", "ExecMainStatus")
     run("systemctl", "stop", "hearth-gpu-suite-hold")
-    return {**ended, "systemd": by_systemd(unit, since), "seconds": round(time.time() - since, 1)}
+    return {**ended, "systemd": by_systemd(unit, since)}
 
 
 def too_long():

@@ -45,6 +45,9 @@ class Cards(Part):
             gpus.append({**card, "memory_used": sum(held.values()), "holders": users if holders else []})
         return {"state": "working", "gpus": gpus, "problem": None, "container": None}
 
+    def bandwidths(self):
+        return {}
+
     def occupied(self, uuids, ignore):
         return [f"{uuid} is lost or held." for uuid in uuids if uuid in self.machine.lost_cards or self._holders(uuid)]
 

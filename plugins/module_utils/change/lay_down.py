@@ -88,6 +88,10 @@ def render_all(machine: Machine, proposal: Proposal, candidates: list[Candidate]
     serving, releases = live_routes(machine), []
     taken = {*(each.port for each in others), *(route["port"] for route in serving.values())}
     free = (port for port in PORTS if port not in taken and machine.servers.port_is_free(port))
+    if any(each.identity.gpus for each in candidates):
+        bandwidths = machine.cards.bandwidths()
+        for gpu in proposal.facts["gpus"]:
+            gpu["bandwidth"] = bandwidths.get(gpu["uuid"])
     for each in candidates:
         route = serving.get(each.identity.id)
         port, key = (route["port"], route["key"]) if route else (next(free, None), None)
@@ -95,7 +99,7 @@ def render_all(machine: Machine, proposal: Proposal, candidates: list[Candidate]
             raise HearthError(f"No port from {PORTS[0]} to {PORTS[-1]} is left for an engine. Run prune.yml.")
         release = revised(machine.config, render(machine.layout, each, port, machine.gpu_groups(), key))
         release.gpu_names = {gpu["uuid"]: gpu["name"] for gpu in proposal.facts["gpus"] if gpu["uuid"] in release.gpus}
-        with suppress(HearthError):  # the limit only enriches the speed gate's report
+        with suppress(HearthError):  # the speed gate then has its other floors
             release.bandwidth_limit = proposal.estimate(each)["bandwidth_limit"]
         releases.append(release)
     return releases

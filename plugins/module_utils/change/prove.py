@@ -58,6 +58,7 @@ def gates(
 ) -> list[Check]:
     """The gates that the member declares for a stage."""
     from ..gates import catalog
+    from ..gates.speed import for_estimated_limit
 
     checks = _cache_budget(machine, release) if stage == "direct" else []
     decisive = False
@@ -67,6 +68,7 @@ def gates(
             alias = options["alias"] if options["alias"] in member["aliases"] else _own_alias(release, member)
             target = routed_target(machine, release, alias) if stage == "routed" else direct_target(machine, release)
             target = replace(target, promised=True, records=records, accept_slower=accept_slower)
+            options = for_estimated_limit(options, target.bandwidth_limit) if gate == "speed" else options
             shared = gate == "speed" and release.gpu_share and records
             run = partial(_beside_others, machine, release) if shared else machine.engines.run_gate
             checks.append(partial(_staged, stage, run, gate, target, options))

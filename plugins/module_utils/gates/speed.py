@@ -23,6 +23,8 @@ from .haystack import Ruler, confirm_size, counted, document, filler, longest_pr
 _TASK = "Leave the log aside. Write a long essay, of at least 2000 words, on how bread is made."
 _LEAST_TOKENS = 8
 _JITTER_SECONDS = 0.25  # a first token later by less than this is noise, whatever the ratio
+_BANDWIDTH_SHARE = 0.05
+_BANDWIDTH_BINDS = 1000  # tok/s. Launching a token's kernels takes a millisecond or more, however few the weights.
 _WHY_SLOW = "check speculative decoding, CUDA graphs, the attention and MoE backends, and other users of the cards"
 _NO_DIFFERENCE = "nothing that was asked for or resolved. Check the driver, the cards and their other users"
 _HOW_TO_ACCEPT = """To accept the fall, run site.yml with -e 'promote_accept_slower="THE REASON"'."""
@@ -94,6 +96,12 @@ def regressions(now: Mapping[str, float], before: Mapping[str, float], tolerance
     if fell.get("prefill_tok_s"):
         fell["prefill_tok_s"] = now["ttft_s"] - now["prompt_tokens"] / before["prefill_tok_s"] > _JITTER_SECONDS
     return fell
+
+
+def for_estimated_limit(options: dict[str, Any], limit: float | None) -> dict[str, Any]:
+    """Without the default floor on the share of that limit, where reading the weights cannot be what sets the pace."""
+    unbound = limit and limit > _BANDWIDTH_BINDS and options["min_bandwidth_share"] == _BANDWIDTH_SHARE
+    return {**options, "min_bandwidth_share": 0} if unbound else options
 
 
 def _judge_limits(session: Session) -> None:
@@ -185,7 +193,11 @@ GATE = Gate(
         "max_ttft_s": Option("float", "The most seconds to the first token.", least=0),
         "max_e2e_s": Option("float", "The most seconds for a whole reply.", least=0),
         "min_bandwidth_share": Option(
-            "float", "The floor for decoding, as a share of what memory bandwidth allows.", 0.05, least=0, most=1
+            "float",
+            "The floor for decoding, as a share of what memory bandwidth allows.",
+            _BANDWIDTH_SHARE,
+            least=0,
+            most=1,
         ),
         "concurrency": Option("int", "Also measure this many callers at once.", least=1, most=512, added=True),
         "min_total_tok_s": Option("float", "The floor for those callers' output together.", least=0, added=True),

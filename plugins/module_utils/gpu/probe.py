@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ..base.commands import run
+from ..base.commands import CommandTimeout, run
 
 # Arguments: the UUIDs of the cards on which to allocate.
 SCRIPT = """
@@ -69,3 +69,11 @@ def cuda(allocate_on: Sequence[str], timeout: float) -> dict[str, Any]:
     except (IndexError, ValueError):
         text = f"a crash with status {result.returncode} {result.stderr.strip()[-300:]}".strip()
         return {"error": {"call": "libcuda", "status": None, "text": text}, "gpus": {}}
+
+
+def bandwidths(timeout: float = 20) -> dict[str, int | None]:
+    """Bytes a second, which nvidia-smi cannot tell. It takes no memory on any card."""
+    try:
+        return {uuid: card["bandwidth"] for uuid, card in cuda([], timeout)["gpus"].items()}
+    except CommandTimeout:
+        return {}

@@ -17,7 +17,7 @@ from ..checkpoint import api as checkpoint_api
 from ..cuda import api as cuda
 from ..engine import api as engine_api
 from ..engine.launch import max_jobs
-from ..gpu import allreduce, wait
+from ..gpu import allreduce, probe, wait
 from ..gpu.facts import gather
 from ..release.model import StoredRelease
 from ..router import api as router_api
@@ -35,6 +35,7 @@ def log(line: str) -> None:
 
 class _Cards:
     facts = staticmethod(gather)
+    bandwidths = staticmethod(probe.bandwidths)
     until_free = staticmethod(wait.until_free)
     occupied = staticmethod(wait.occupied)
 

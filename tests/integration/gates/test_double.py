@@ -13,6 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.doubles.engine_contract import differences, sleep_and_wake
+from tests.unit.gpu.test_suite_record import STAGES
+
 ENGINE = Path(__file__).resolve().parents[2] / "doubles/engine.py"
 ESSAY = {"model": "m", "messages": [{"role": "user", "content": "Write an essay."}], "max_tokens": 200, "stream": True}
 
@@ -115,3 +118,19 @@ def test_rank_0_is_ready_only_with_its_peers(start):
     _second, other = start(*nodes, "--node-rank", "1")
     until(lambda: ask(port, "/health")[0] == 200)
     assert ask(other, "/v1/models")[0] == 404
+
+
+def test_it_sleeps_wakes_and_dies_of_a_second_wake_as_on_a_gpu(start):
+    process, port = start("--enable-memory-saver")
+    ours, real = sleep_and_wake(f"http://127.0.0.1:{port}", "m", ""), STAGES["standby"]["replies"]
+    assert ours["wake-again"] is real["wake-again"] is None and process.wait(30) is not None
+    assert ours["flush"]["status"] == real["flush"]["status"] and real["flush"]["body"].startswith(
+        ours["flush"]["body"]
+    )
+    assert [found for name in ("sleep", "wake", "chat") for found in differences(ours[name], real[name])] == []
+
+
+def test_it_can_end_an_orderly_stop_as_on_a_gpu(start):
+    process, _port = start("--fault", "kills_itself")
+    process.terminate()
+    assert process.wait(30) == -int(STAGES["stop"]["ExecMainStatus"])

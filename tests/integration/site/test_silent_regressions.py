@@ -25,6 +25,7 @@ def test_a_slower_or_silently_changed_release_is_refused(tmp_path):
         site.want(paced(0.01)).run("site")
 
         slower = site.want(paced(0.1)).refused("site")
+        assert machine.release("chat")["bandwidth_limit"] > 0
         assert slower.says("failed its direct speed gate") and slower.says("DOUBLE_TOKEN_SECONDS=0.01 -> 0.1")
         changed = site.want(paced(0.01, faults="silent_override", resolved={"ep_size": 1})).refused("site")
         assert changed.says("did not resolve as required") and changed.says("ep_size")

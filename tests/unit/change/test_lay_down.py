@@ -42,7 +42,7 @@ def machine(tmp_path, monkeypatch):
     ready = {"ready": True, "path": "/models/name", "identity": "org/name@2"}
     machine.builds = SimpleNamespace(status=lambda *_: machine.build, inspect=lambda *_: Integrity())
     machine.checkpoints = SimpleNamespace(status=lambda *_: ready, unreadable=lambda _path: None)
-    machine.cards = SimpleNamespace(facts=lambda **_: FACTS)
+    machine.cards = SimpleNamespace(facts=lambda **_: FACTS, bandwidths=dict)
     monkeypatch.setattr(Proposal, "estimate", lambda *_: {"bandwidth_limit": 1})
     monkeypatch.setattr(servers, "inspect_all", lambda releases: {each.id: machine.server for each in releases})
     monkeypatch.setattr(servers, "reload", lambda: None)

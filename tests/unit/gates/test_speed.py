@@ -5,7 +5,7 @@ import threading
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import check_options, run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.speed import regressions
+from ansible_collections.hearth.sglang.plugins.module_utils.gates.speed import for_estimated_limit, regressions
 
 from tests.doubles.engine_double.core import Refusal
 from tests.doubles.engine_double.web import Handler
@@ -40,6 +40,17 @@ def test_70_falling_to_40_fails_against_baseline_floor_and_bandwidth():
     assert set(failures(result)) == {"decode-regression", "decode-floor", "bandwidth-share"}
     assert result["metrics"]["bandwidth_share"] == pytest.approx(result["metrics"]["decode_tok_s"] / 2000, abs=1e-3)
     assert result["metrics"]["output_tokens"] == 32
+
+
+@pytest.mark.parametrize(
+    ("limit", "given", "failed"),
+    [(900, {}, {"bandwidth-share"}), (4632, {}, set()), (4632, {"min_bandwidth_share": 0.02}, {"bandwidth-share"})],
+)
+def test_the_default_share_holds_only_where_bandwidth_can_set_the_pace(limit, given, failed):
+    options = for_estimated_limit(check_options("speed", {**SHAPE, **given}), limit)
+    with double(pace=1 / 40, bandwidth_limit=limit) as (target, _engine):
+        result = run_gate("speed", target, options)
+    assert set(failures(result)) == failed and result["metrics"]["bandwidth_share"] > 0
 
 
 def test_a_late_first_token_fails_its_ceiling():
