@@ -7,8 +7,8 @@ description: Qwen3.6-27B with multi-token prediction, on SGLang 0.5.11.
 status:
   tested: false
   ran: >-
-    It has started at full size under SGLang 0.5.11 on an H200, with dummy weights, Triton attention and the config
-    of another model of the same architecture.
+    It has started at full size under SGLang 0.5.11 on an H100, with dummy weights, Triton attention and the config
+    of another model of the same architecture. That card's 80 GB held 96,312 tokens, which is less than one context.
   reported_by: its operator, by hand, on RTX PRO 6000 Blackwell
   reported:
     - engine.version

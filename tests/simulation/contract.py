@@ -129,6 +129,7 @@ def after(machine, card, _fate):
         "records": [disk.read_record(machine.layout.run / "note.json"), disk.read_record(SMALL / "a/record.json")],
         "engine": machine.servers.inspect(_release(card)).state,
         "card": [card in str(cards.facts(probe=False)["gpus"]), _outcome(cards.until_free, [card], 0.2, ())],
+        "bandwidths": [card in cards.bandwidths(), [size > 0 for size in cards.bandwidths().values()][:1]],
     }
 
 

@@ -46,7 +46,7 @@ class Cards(Part):
         return {"state": "working", "gpus": gpus, "problem": None, "container": None}
 
     def bandwidths(self):
-        return {}
+        return {gpu["uuid"]: 10**12 for gpu in self.facts(probe=False)["gpus"]}
 
     def occupied(self, uuids, ignore):
         return [f"{uuid} is lost or held." for uuid in uuids if uuid in self.machine.lost_cards or self._holders(uuid)]
