@@ -37,9 +37,7 @@ def test_adapters(card, folders, record):
     """An adapter of zeros shows that what the gate sees in the other is not the card's own noise."""
 
     def with_adapter(name):
-        service = card.service(adapters={"lora": folders[name]}, cache=False, gates=BRIEF)
-        del service["gates"]["cache"]
-        return card.want(service)
+        return card.want(card.service(adapters={"lora": folders[name]}, cache=False, gates={**BRIEF, "cache": None}))
 
     with_adapter("tuned").run("site")
     base, adapted = stories(card, "gpu-suite"), stories(card, "lora")

@@ -23,8 +23,8 @@ def idle(card):
 
 def services(card, served_name):
     """With no max-total-tokens, so that the shares decide the pools."""
-    chat = card.service(served_name=served_name, gpu_share=SHARES[CHAT], cache=False, gates=BRIEF)
-    del chat["gates"]["cache"], chat["args"]["max-total-tokens"]
+    chat = card.service(served_name=served_name, gpu_share=SHARES[CHAT], cache=False, gates={**BRIEF, "cache": None})
+    del chat["args"]["max-total-tokens"]
     embed = {
         **{key: chat[key] for key in ("gpus", "engine", "env", "cache") if key in chat},
         "name": EMBED,

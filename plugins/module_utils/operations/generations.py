@@ -102,7 +102,7 @@ def _short(model: str) -> str:
 
 def _how_back(way: dict[str, Any]) -> str:
     if way["problems"]:
-        return f"Cannot be returned to: {'; '.join(way['problems'])}."
+        return f"Cannot be returned to: {'; '.join(text.rstrip('.') for text in way['problems'])}."
     if way["how"] == "warm":
         return "Can be returned to warm: nothing has to load."
     return "Can be returned to cold" + (f": its last start took {way['seconds']:.0f} s." if way["seconds"] else ".")
