@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, cast
 
 from ansible.errors import AnsibleConnectionFailure
@@ -12,6 +13,7 @@ from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.protocol import AskWhyKilled, Diff, Done, Inventory, Reply, Request
+from . import direct
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
 from .settings import Settings, agent_digest, preload
@@ -90,8 +92,7 @@ class HearthAction(ActionBase):
     def ask(self, request: Request[Reply]) -> Reply:
         """Have the host answer. module_utils/operations/table.py says which code does."""
         arguments = request.encode(self.change, self.host, self.progress.known_rollback)
-        short = {**arguments, "version": agent_digest()}
-        result = self._execute_module("hearth.sglang.agent", short, task_vars=self.task_vars)
+        result = self._ask_installed(arguments)
         if not result.get("failed") and "reply" not in result:  # a bare host, or one set up by another version
             result = self._execute_module("hearth.sglang.host", arguments, task_vars=self.task_vars)
         if result.get("failed"):
@@ -100,8 +101,21 @@ class HearthAction(ActionBase):
             detail = "\n".join(str(result[key]) for key in ("msg", "module_stderr") if result.get(key))
             # An exception that the module did not expect comes with no message, only with Ansible's summary of it.
             summary = getattr(getattr(result.get("exception"), "event", None), "msg", "no reason was given")
+            summary = result.get("bug", summary)
             raise HearthError(detail or f"The collection's code failed on the host, which is a bug: {summary}")
         return cast(Reply, json.loads(result["reply"]))
+
+    def _ask_installed(self, arguments: dict[str, str]) -> Result:
+        """Only with pipelining is standard input sure to get through `become`. Without it, a module has to ask."""
+        opt = None
+        with suppress(HearthError):  # a rollback needs no folders from the inventory
+            opt = self.settings.layout()["opt"] if self._is_pipelining_enabled("new") else None
+        if opt is None:
+            short = {**arguments, "version": agent_digest()}
+            return dict(self._execute_module("hearth.sglang.agent", short, task_vars=self.task_vars))
+        command = f"{self._compute_environment_string()} {direct.command(opt, agent_digest())}".strip()
+        asked = json.dumps({**arguments, "check_mode": bool(self._task.check_mode)})
+        return direct.result(self._low_level_execute_command(command, in_data=asked.encode()))
 
     def inventory(self) -> Inventory:
         """What the inventory asks of this host, with what the fleet has agreed on."""

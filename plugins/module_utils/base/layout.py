@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 SERVICE_USER = "sglang"
+ANSWER_SCRIPT = "answer.sh"  # in each version of the code under opt/agent
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import base64
 import io
 import json
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from ..base.errors import HearthError
 from ..base.files import has_content, write_atomic
-from ..base.layout import SERVICE_USER, Layout
+from ..base.layout import ANSWER_SCRIPT, SERVICE_USER, Layout
 from ..system import accounts
 from ..system.systemd import command_line, quote, show, systemctl
 from .config import CONFIG, CONFIG_COPY, HostConfig, stored_config
@@ -30,6 +31,7 @@ from hearth.guard.main import main
 
 sys.exit(main(sys.argv[1:]))
 """
+_ANSWER = "import sys; sys.path.insert(0, sys.argv[1]); from hearth.operations.direct import main; main()"
 
 
 def agent_command(layout: Layout, *words: str) -> list[str]:
@@ -137,6 +139,7 @@ def _unpack(folder: Path, agent: str, archive: str) -> None:
         with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as package:
             package.extractall(staging / "hearth")
         (staging / "main.py").write_text(_ENTRY, encoding="ascii")
+        (staging / ANSWER_SCRIPT).write_text(_answer_script(folder / agent), encoding="utf-8")
         staging.chmod(0o755)
         staging.rename(folder / agent)
         compileall.compile_dir(folder / agent, quiet=2)
@@ -147,6 +150,12 @@ def _unpack(folder: Path, agent: str, archive: str) -> None:
     for old in folder.iterdir():
         if old.name not in ("current", agent, before):  # a job may still be running from the one before
             shutil.rmtree(old, ignore_errors=True)
+
+
+def _answer_script(folder: Path) -> str:
+    """It names the interpreter that Ansible chose, for which the bytecode is compiled."""
+    command = shlex.join([sys.executable, "-I", "-B", "-c", _ANSWER, str(folder)])
+    return f"{_HEADER}[ -x {shlex.quote(sys.executable)} ] && exec {command}\n"
 
 
 def _link_target(link: Path) -> str | None:
