@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import gc
 import hashlib
 import io
 import json
@@ -124,6 +125,7 @@ def preload() -> None:
     known_variables()
     agent_digest()
     shipped.known_flags(DEFAULT_VERSION)
+    gc.freeze()  # or each worker's collections would copy the pages of all that is loaded
 
 
 def _host_code() -> dict[str, bytes]:
