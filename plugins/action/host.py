@@ -93,7 +93,8 @@ class ActionModule(HearthAction):
             return {}
         fleet = self.board.fleet(self.task_vars["ansible_play_hosts_all"])
         known = {build: names for other in fleet.values() for build, names in other.packages.items()}
-        jobs = self.ask(protocol.StartJobs(self.inventory(), kind, leads if leading else None, known))
+        request = protocol.StartJobs(self.inventory(), kind, leads if leading else None, known)
+        jobs = self._insist(request) if self.progress.jobs else self.ask(request)
         self.progress.jobs = sorted({*self.progress.jobs, *jobs})
         self.save()
         return {}
@@ -102,7 +103,7 @@ class ActionModule(HearthAction):
         """Show every job's progress until those of this kind have ended, or any has failed."""
         progress, meter, changed, seconds = self.progress, Meter(), False, 3
         while awaited := [job for job in progress.jobs if job.startswith(kind)]:
-            statuses, seconds = self._poll(awaited, seconds), REPORT_EVERY
+            statuses, seconds = self._insist(protocol.AwaitJobs(awaited, seconds, watch=progress.jobs)), REPORT_EVERY
             if errors := [f"{each['label']}: {each['error']}" for each in statuses.values() if each.get("error")]:
                 raise HearthError("\n".join(errors))
             self.say(meter.lines({job: it for job, it in statuses.items() if job in awaited or not it.get("ended")}))
@@ -120,12 +121,12 @@ class ActionModule(HearthAction):
         self.start_jobs("rehearsal")
         return self.await_jobs("rehearsal")
 
-    def _poll(self, awaited: list[str], seconds: int) -> dict[str, protocol.JobStatus]:
+    def _insist(self, request: protocol.Request[protocol.Reply]) -> protocol.Reply:
         """The jobs run on the host, so a lost connection is only waited out."""
         give_up = time.monotonic() + OFFLINE_PATIENCE
         while True:
             try:
-                return self.ask(protocol.AwaitJobs(awaited, seconds, watch=self.progress.jobs))
+                return self.ask(request)
             except AnsibleConnectionFailure:
                 if time.monotonic() > give_up:
                     raise
