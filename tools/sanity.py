@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import hashlib
 import os
 import re
 import shutil
@@ -36,10 +37,15 @@ CORES = {
 
 
 def find_python(version: str) -> Path:
-    """An interpreter of this version: on PATH, from pyenv, or else fetched by uv."""
+    """An interpreter of this version: the system's (the fastest), on PATH, from pyenv, or else fetched by uv."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     probe = "import ensurepip, sys; print(sys.executable)"
-    for candidate in (shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python{version}")):
+    name = f"python{version}"
+    for candidate in (
+        shutil.which(name, path=os.defpath),
+        shutil.which(name),
+        *pyenv.glob(f"versions/{version}.*/bin/{name}"),
+    ):
         if candidate:
             done = subprocess.run([candidate, "-c", probe], capture_output=True, text=True)
             if done.returncode == 0:
@@ -52,20 +58,21 @@ def find_python(version: str) -> Path:
 
 def install(core: Core) -> Path:
     """The bin folder of an environment with this ansible-core alone."""
-    folder = CACHE / f"ansible-core-{core.version}"
-    subprocess.run([*UV, "venv", "--allow-existing", "--python", find_python(core.controller), folder], check=True)
+    python = find_python(core.controller)
+    folder = CACHE / f"ansible-core-{core.version}-{hashlib.sha256(bytes(python)).hexdigest()[:4]}"
+    if not (folder / "bin/activate").exists():
+        subprocess.run([*UV, "venv", "--allow-existing", "--python", python, folder], check=True)
     requirement = f"ansible-core=={core.version}"
     subprocess.run([*UV, "pip", "install", "--compile-bytecode", "--python", folder, requirement], check=True)
     return folder / "bin"
 
 
-def prepare_home(core: Core) -> Path:
+def prepare_home(core: Core, home: Path) -> Path:
     """A home folder for ansible-test, in which it needs the package index and nothing else.
 
     It would download a script that installs pip from a server of Ansible's, which a closed network cannot reach,
     unless it finds one in its cache. Ours installs the same pip from the index.
     """
-    home = CACHE / f"home-{core.version}"
     script = home / f".ansible/test/cache/get_pip_{core.pip.replace('.', '_')}.py"
     script.parent.mkdir(parents=True, exist_ok=True)
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet", "--python"]
@@ -113,7 +120,7 @@ def main() -> int:
         (links / f"python{core.host}").symlink_to(find_python(core.host))
         drop = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "ANSIBLE_COLLECTIONS_PATH")
         env = {name: value for name, value in os.environ.items() if name not in drop}
-        env["HOME"] = str(prepare_home(core))
+        env["HOME"] = str(prepare_home(core, programs.with_name("home")))
         env["PATH"] = os.pathsep.join([str(programs), str(links), os.defpath])
         targets = [f"--target-python={version}" for version in (core.host, core.controller)]
         skips = [f"--skip-test={name}" for name in core.skip]
