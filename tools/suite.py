@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import yaml
 
@@ -26,7 +27,12 @@ LOGS = ROOT / "tests/output"
 SHOWN_LINES = 150
 # These spend most of their time on leases, timeouts and throttled downloads, so they get a lane of their own.
 MOSTLY_WAITING = ("molecule/recovery", "integration/faults", "integration/router", "integration/simulation")
+# These only compute and have no timeouts inside, so one of them can live on the CPU time that the others leave.
+PATIENT = ("sanity/oldest", "sanity/newest", "simulation", "ansible-lint", "mypy")
+# These start first, so that no lane ends alone.
+LONGEST = ("molecule/real", "molecule/fleet", "integration/site", "molecule/default", "molecule/driver", "unit")
 PYTEST_SUMMARY = re.compile(r"^=* ?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILINE)
+Lane = Literal["busy", "waiting", "spare"]
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,11 @@ class Part:
     undo: Sequence[str] = ()  # run if the part is cut short
 
     @property
-    def waits(self) -> bool:
-        return self.name in MOSTLY_WAITING
+    def lanes(self) -> tuple[Lane, ...]:
+        """Those that it may take, the best first."""
+        if self.name in MOSTLY_WAITING:
+            return ("waiting",)
+        return ("busy", "spare") if self.name in PATIENT else ("busy",)
 
 
 @dataclass(frozen=True)
@@ -70,18 +79,17 @@ def sanity_parts(once: Sequence[str] = ()) -> list[Part]:
 
 
 def test_parts() -> list[Part]:
-    """Everything, roughly from long to short, so that no lane ends alone. The scenarios that download are longest."""
-    scenarios = [_scenario(path) for path in sorted(ROOT.glob("molecule/*/molecule.yml"))]
+    """Everything, in the order in which it starts."""
     top = ROOT / "tests/integration"
     subjects = sorted({path.relative_to(top).parts[0] for path in top.rglob("test_*.py")})
-    return [
-        *(part for part in scenarios if part.shares_loopback),
-        *(part for part in scenarios if not part.shares_loopback),
+    parts = [
+        *(_scenario(path) for path in sorted(ROOT.glob("molecule/*/molecule.yml"))),
         *(Part(f"integration/{name}", ["pytest", "-q", f"tests/integration/{name}"]) for name in subjects),
         *sanity_parts(once=("pep8", "yamllint", "compile")),
         Part("simulation", [sys.executable, "-m", "tests.simulation", "--seed=1", "--sequences=500", "--jobs=1"]),
         *check_parts(),
     ]
+    return sorted(parts, key=lambda part: (*LONGEST, part.name).index(part.name))
 
 
 def _scenario(path: Path) -> Part:
@@ -114,12 +122,21 @@ def tally(text: str, ok: bool) -> tuple[int, int, int]:
 
 
 class Running:
-    def __init__(self, part: Part, logs: Path) -> None:
-        self.part = part
+    def __init__(self, part: Part, lane: Lane, logs: Path) -> None:
+        self.part, self.lane = part, lane
         self.log = logs / f"{part.name.replace('/', '-')}.log"
         self.log.write_text(f"$ {' '.join(part.argv)}\n")
         self.started = time.monotonic()
+        self.deadline = self.started + part.seconds
         self.process = self._spawn(part.argv)
+        if lane == "spare":
+            self._give_way()
+
+    def _give_way(self) -> None:
+        """Where Linux shares the CPU out by session, only the session's own niceness counts."""
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self.process.pid, 19)
+            Path(f"/proc/{self.process.pid}/autogroup").write_text("19")
 
     def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         with open(self.log, "ab") as log:
@@ -146,7 +163,7 @@ class Running:
         seconds = time.monotonic() - self.started
         status = self.process.poll()
         if status is None:
-            if seconds < self.part.seconds:
+            if time.monotonic() < self.deadline:
                 return None
             self.stop()
             with open(self.log, "a") as log:
@@ -164,12 +181,15 @@ def run(parts: list[Part], lanes: int, logs: Path) -> list[Result]:
         while waiting or running:
             for part in list(waiting):
                 blocked = part.shares_loopback and any(other.part.shares_loopback for other in running)
-                beside = sum(other.part.waits == part.waits for other in running)
-                if beside < (1 if part.waits else lanes) and not blocked:
+                taken = [other.lane for other in running]
+                free = [lane for lane in part.lanes if taken.count(lane) < (lanes if lane == "busy" else 1)]
+                if free and not blocked:
                     waiting.remove(part)
-                    running.append(Running(part, logs))
+                    running.append(Running(part, free[0], logs))
             time.sleep(0.1)
             for job in list(running):
+                if job.lane == "spare" and len(running) > 1:  # its limit counts once it has the machine
+                    job.deadline = time.monotonic() + job.part.seconds
                 if result := job.result():
                     running.remove(job)
                     results.append(result)
