@@ -57,25 +57,26 @@ def find_python(version: str) -> Path:
 
 
 def install(core: Core) -> Path:
-    """The bin folder of an environment with this ansible-core alone."""
+    """The bin folder of an environment with this ansible-core, and the pip that its ansible-test uses."""
     python = find_python(core.controller)
     folder = CACHE / f"ansible-core-{core.version}-{hashlib.sha256(bytes(python)).hexdigest()[:4]}"
     if not (folder / "bin/activate").exists():
         subprocess.run([*UV, "venv", "--allow-existing", "--python", python, folder], check=True)
-    requirement = f"ansible-core=={core.version}"
-    subprocess.run([*UV, "pip", "install", "--compile-bytecode", "--python", folder, requirement], check=True)
+    wanted = [f"ansible-core=={core.version}", f"pip=={core.pip}"]
+    subprocess.run([*UV, "pip", "install", "--compile-bytecode", "--python", folder, *wanted], check=True)
     return folder / "bin"
 
 
-def prepare_home(core: Core, home: Path) -> Path:
+def prepare_home(core: Core, programs: Path) -> Path:
     """A home folder for ansible-test, in which it needs the package index and nothing else.
 
     It would download a script that installs pip from a server of Ansible's, which a closed network cannot reach,
     unless it finds one in its cache. Ours installs the same pip from the index.
     """
+    home = programs.with_name("home")
     script = home / f".ansible/test/cache/get_pip_{core.pip.replace('.', '_')}.py"
     script.parent.mkdir(parents=True, exist_ok=True)
-    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet", "--python"]
+    pip = [str(programs / "python"), "-m", "pip", "--disable-pip-version-check", "--quiet", "--python"]
     rest = ["install", "--no-compile", f"pip=={core.pip}"]
     script.write_text(f"import subprocess, sys\nsubprocess.check_call({pip!r} + [sys.executable] + {rest!r})\n")
     for settings in (".config", ".pip"):  # where pip looks for the user's index
@@ -120,7 +121,7 @@ def main() -> int:
         (links / f"python{core.host}").symlink_to(find_python(core.host))
         drop = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "ANSIBLE_COLLECTIONS_PATH")
         env = {name: value for name, value in os.environ.items() if name not in drop}
-        env["HOME"] = str(prepare_home(core, programs.with_name("home")))
+        env["HOME"] = str(prepare_home(core, programs))
         env["PATH"] = os.pathsep.join([str(programs), str(links), os.defpath])
         targets = [f"--target-python={version}" for version in (core.host, core.controller)]
         skips = [f"--skip-test={name}" for name in core.skip]
