@@ -59,12 +59,9 @@ def test_a_part_that_mostly_waits_runs_beside_the_busy_ones(tmp_path):
 
 
 def test_a_patient_part_gives_way_to_the_busy_ones_and_their_time_is_not_held_against_it(tmp_path):
-    busy = shell(
-        "busy",
-        f"until [ -s {tmp_path}/ended ]; do sleep 0.05; done; while [ -d /proc/$(cat {tmp_path}/ended) ]; do sleep 0.05; done",
-        seconds=60,
-    )
-    script = f"until [ $(nice) = 19 ]; do sleep 0.05; done; sleep 0.3; echo $$ > {tmp_path}/ended"
+    note = tmp_path / "pid"
+    busy = shell("busy", f"until [ -s {note} ] && ! kill -0 $(cat {note}); do sleep 0.05; done", seconds=60)
+    script = f"until [ $(nice) = 19 ]; do sleep 0.05; done; sleep 0.3; echo $$ > {note}"
     results = suite.run([busy, shell(suite.PATIENT[0], script, seconds=0.1)], 1, tmp_path)
     assert [result.ok for result in results] == [True, True]
 
