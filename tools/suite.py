@@ -48,7 +48,7 @@ class Part:
         """Those that it may take, the best first."""
         if self.name in MOSTLY_WAITING:
             return ("waiting",)
-        return ("busy", "spare") if self.name in PATIENT else ("busy",)
+        return ("busy", "spare") if self.name in PATIENT else ("busy", "waiting")
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,9 @@ class Running:
             self._give_way()
 
     def _give_way(self) -> None:
-        """Where Linux shares the CPU out by session, only the session's own niceness counts."""
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, self.process.pid, 19)
+        """Linux then takes its core for an idle one. Where it shares the CPU by session, the session must yield too."""
+        with contextlib.suppress(OSError, AttributeError):
+            os.sched_setscheduler(self.process.pid, os.SCHED_IDLE, os.sched_param(0))
             Path(f"/proc/{self.process.pid}/autogroup").write_text("19")
 
     def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
@@ -182,6 +182,8 @@ def run(parts: list[Part], lanes: int, logs: Path) -> list[Result]:
             for part in list(waiting):
                 blocked = part.shares_loopback and any(other.part.shares_loopback for other in running)
                 taken = [other.lane for other in running]
+                if part.name not in MOSTLY_WAITING and any(other.name in MOSTLY_WAITING for other in waiting):
+                    taken.append("waiting")  # it is theirs first
                 free = [lane for lane in part.lanes if taken.count(lane) < (lanes if lane == "busy" else 1)]
                 if free and not blocked:
                     waiting.remove(part)

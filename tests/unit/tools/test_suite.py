@@ -58,10 +58,17 @@ def test_a_part_that_mostly_waits_runs_beside_the_busy_ones(tmp_path):
     assert [result.ok for result in results] == [True, True]
 
 
+def test_a_busy_part_gets_that_lane_once_those_have_ended(tmp_path):
+    first = shell("first", f"until [ -e {tmp_path}/second ]; do sleep 0.05; done", seconds=30)
+    second = shell("second", f"mv {tmp_path}/waited {tmp_path}/second")
+    results = suite.run([first, second, shell(suite.MOSTLY_WAITING[0], f"touch {tmp_path}/waited")], 1, tmp_path)
+    assert [result.ok for result in results] == [True] * 3
+
+
 def test_a_patient_part_gives_way_to_the_busy_ones_and_their_time_is_not_held_against_it(tmp_path):
     note = tmp_path / "pid"
     busy = shell("busy", f"until [ -s {note} ] && ! kill -0 $(cat {note}); do sleep 0.05; done", seconds=60)
-    script = f"until [ $(nice) = 19 ]; do sleep 0.05; done; sleep 0.3; echo $$ > {note}"
+    script = f"until chrt -p $$ | grep -q IDLE; do sleep 0.05; done; sleep 0.3; echo $$ > {note}"
     results = suite.run([busy, shell(suite.PATIENT[0], script, seconds=0.1)], 1, tmp_path)
     assert [result.ok for result in results] == [True, True]
 
