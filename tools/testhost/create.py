@@ -15,6 +15,11 @@ from .system import HostError, call, locked, remove_tree, require_machine, write
 
 NETWORKS = ("isolated", "online")
 SSH_PORTS = range(22200, 23000)  # below the ports that engines and the kernel hand out
+# Each daemon-reload would run these, and they concern boot loaders, block devices and terminals.
+GENERATORS = (
+    *("cryptsetup", "debug", "getty", "gpt-auto", "hibernate-resume"),
+    *("integritysetup", "rc-local", "run", "system-update", "veritysetup"),
+)
 
 
 def up(
@@ -92,6 +97,8 @@ def _configure(host: Host) -> None:
     write(root, "/etc/hostname", f"{host.name}\n")
     write(root, "/etc/hosts", f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {host.name}\n")
     write(root, "/etc/machine-id", f"{uuid.uuid4().hex}\n", 0o444)
+    for name in GENERATORS:
+        write(root, f"/etc/systemd/system-generators/systemd-{name}-generator", "")  # an empty file masks it
 
     host_key = root / "etc/ssh/ssh_host_ed25519_key"
     for key in (host_key, host.folder / "id"):
