@@ -23,6 +23,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.router.places import
 from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import parse
 
 CHAT = "/v1/chat/completions"
+WORKERS = 4  # as in nginx.conf. The first can answer before the last has been started.
 
 
 def free_port() -> int:
@@ -106,7 +107,7 @@ def running(**settings: Any) -> Iterator[Router]:
             router.pid = process.pid
             try:
                 deadline = time.monotonic() + 20
-                while not service.running_stamp(places):
+                while not service.running_stamp(places) or len(router.workers()) < WORKERS:
                     assert process.poll() is None and time.monotonic() < deadline, "nginx did not start"
                     time.sleep(0.02)
                 yield router
