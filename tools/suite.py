@@ -182,8 +182,8 @@ def run(parts: list[Part], lanes: int, logs: Path) -> list[Result]:
             for part in list(waiting):
                 blocked = part.shares_loopback and any(other.part.shares_loopback for other in running)
                 taken = [other.lane for other in running]
-                if part.name not in MOSTLY_WAITING and any(other.name in MOSTLY_WAITING for other in waiting):
-                    taken.append("waiting")  # it is theirs first
+                if part.name not in MOSTLY_WAITING and any(other.name in MOSTLY_WAITING + PATIENT for other in waiting):
+                    taken.append("waiting")  # a third busy part only once nothing else fills the gaps
                 free = [lane for lane in part.lanes if taken.count(lane) < (lanes if lane == "busy" else 1)]
                 if free and not blocked:
                     waiting.remove(part)
