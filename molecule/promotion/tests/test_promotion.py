@@ -102,11 +102,6 @@ def test_a_person_approves_at_the_prompt_having_seen_the_evidence(site, machine)
     assert machine.serves_exactly_what_is_committed()
 
 
-def test_a_rollback_of_one_service_is_about_that_service(site, machine):
-    assert site.refused("rollback", promote_rollback_service="extra").says("extra has no earlier release")
-    assert machine.answerer("extra") == "e1"
-
-
 def test_uninstalling_shows_its_plan_and_then_gives_the_adopted_servers_back(ssh, site, machine):
     machine.sh("touch /var/cache/hearth/mine")
     before = machine.fingerprint()

@@ -55,15 +55,6 @@ def test_a_silent_start_is_given_up(site, machine):
     assert machine.serves_exactly_what_is_committed()
 
 
-def test_a_rollback_ends_a_run_that_waits_for_a_start(site, machine):
-    first = site.start("site")
-    until(lambda: len(machine.engines()) == 2)
-    assert site.run("rollback").says("was never committed: returning to generation 1")
-    output = first.communicate()[0]
-    assert first.returncode and "has taken over this host" in " ".join(output.split()), output
-    assert machine.serves_exactly_what_is_committed()
-
-
 def test_a_request_in_flight_finishes_before_its_release_stops(site, machine):
     site.want(service(served="v2", gpu=1, faults="kills_itself")).run("site")
     ((unit, pid),) = machine.engines().items()

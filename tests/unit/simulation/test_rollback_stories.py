@@ -93,6 +93,13 @@ def test_after_ctrl_c_it_goes_to_the_generation_that_last_served(host, pause):
     assert host.roll_back().succeeded and answerers(host) == {"a": "a0"}
 
 
+def test_it_says_that_the_promotion_was_never_committed(host):
+    site(host, A2)
+    site(host, A3._replace(trait="hangs"), reach=("seconds", 12))
+    reply = host.let_run(host.begin("ask", protocol.Rollback()), None).reply
+    assert "was never committed: returning to generation 2" in reply["lines"][0]
+
+
 def test_a_promotion_that_failed_and_said_so_is_not_what_a_rollback_is_about(host):
     site(host, A2)
     assert site(host, A3._replace(trait="wrong")).error

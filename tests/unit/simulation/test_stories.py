@@ -95,6 +95,12 @@ def test_one_service_goes_back_alone_and_renumbering_moves_nothing(host):
     assert (answerers(host), pids(host)["a0"]) == ({"a": "a0", "b": "b0", "c": "c0"}, before)
 
 
+def test_a_new_service_has_no_way_back_of_its_own_and_keeps_serving(host):
+    site(host, A, B)
+    assert "b has no earlier release" in str(host.roll_back(service="b").error)
+    assert answerers(host) == {"a": "a0", "b": "b0"}
+
+
 def test_a_stopped_service_stays_stopped_across_a_reboot_and_a_removed_one_is_retired(host):
     site(host, A, B, Service("c", (2,), ("c",)))
     site(host, A, B._replace(state="stopped"))
