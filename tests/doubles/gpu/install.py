@@ -10,7 +10,7 @@ Outside a test host, `environment(root)` makes a process find them.
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
 import shutil
 import struct
@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-STATE = "etc/fake-gpu/state.json"
+STATE = "etc/fake-gpu/state.bin"
 
 COLUMNS = ("name", "mib", "capability", "kilohertz", "bits", "link")
 MODELS = {
@@ -61,7 +61,7 @@ def install(root: Path, gpus: int, model: str = "rtx-pro-6000") -> list[str]:
 
 
 def uuids(root: Path) -> list[str]:
-    return [card["uuid"] for card in json.loads((root / STATE).read_text())["cards"]]
+    return [card["uuid"] for card in marshal.loads((root / STATE).read_bytes())["cards"]]
 
 
 def switch(root: Path, **switches: Any) -> None:
@@ -69,7 +69,7 @@ def switch(root: Path, **switches: Any) -> None:
     unknown = set(switches) - {"order", *SWITCHES}
     if unknown:
         raise TypeError(f"No such switch: {sorted(unknown)}")
-    _store(root, {**json.loads((root / STATE).read_text()), **switches})
+    _store(root, {**marshal.loads((root / STATE).read_bytes()), **switches})
 
 
 def environment(root: Path) -> dict[str, str]:
@@ -81,7 +81,7 @@ def _store(root: Path, state: dict[str, Any]) -> None:
     packed = struct.pack("3i", state["init_status"], state["allocation_status"], len(cards))
     for card in cards:
         packed += struct.pack("16s2i", uuid.UUID(card["uuid"][4:]).bytes, card["kilohertz"], card["bits"])
-    for name, content in ((STATE, json.dumps(state).encode()), ("etc/fake-gpu/libcuda.bin", packed)):
+    for name, content in ((STATE, marshal.dumps(state, 4)), ("etc/fake-gpu/libcuda.bin", packed)):
         (root / f"{name}.new").write_bytes(content)
         (root / f"{name}.new").replace(root / name)
 

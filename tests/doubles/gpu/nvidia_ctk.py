@@ -5,11 +5,12 @@ Real Podman judges that spec in tests/integration/site/test_containers.py.
 """
 
 import json
+import marshal
 import os
 import sys
 from pathlib import Path
 
-names = ["all", *(card["uuid"] for card in json.loads(Path("/etc/fake-gpu/state.json").read_text())["cards"])]
+names = ["all", *(card["uuid"] for card in marshal.loads(Path("/etc/fake-gpu/state.bin").read_bytes())["cards"])]
 if sys.argv[2] == "list":
     found = Path("/run/cdi/nvidia.yaml").exists() or Path("/etc/cdi/nvidia.yaml").exists()
     print(*(f"nvidia.com/gpu={name}" for name in names if found), sep="\n")

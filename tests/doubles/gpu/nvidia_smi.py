@@ -3,15 +3,15 @@
 
 Together they hold 85 % of it, unless a process sets FAKE_GPU_MIB, or is named `asleep`, as the engine double is then.
 One with a gpu_share holds 85 % of that, and nothing while it waits for its turn.
-`install.py` writes the state that this reads.
+`install.py` writes the state that this reads. It is not JSON, whose import would take a third of each call.
 """
 
-import json
+import marshal
 import os
 import sys
 import time
 
-STATE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "../../etc/fake-gpu/state.json")
+STATE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "../../etc/fake-gpu/state.bin")
 ASLEEP_MIB = 1000
 UNITS = {"memory.total": "MiB", "memory.used": "MiB", "used_memory": "MiB", "utilization.gpu": "%"}
 HEADINGS = {"used_memory": "used_gpu_memory"}
@@ -92,8 +92,8 @@ def table(rows, asked, known, style):
 
 
 def main(arguments):
-    with open(STATE, encoding="utf-8") as stream:
-        state = json.load(stream)
+    with open(STATE, "rb") as stream:
+        state = marshal.load(stream)
     if state["hung"]:
         time.sleep(600)
     if state["failure"]:
