@@ -30,7 +30,10 @@ MOSTLY_WAITING = ("molecule/recovery", "integration/faults", "integration/router
 # These only compute and have no timeouts inside, so one of them can live on the CPU time that the others leave.
 PATIENT = ("sanity/oldest", "sanity/newest", "simulation", "ansible-lint", "mypy")
 # These start first, so that no lane ends alone.
-LONGEST = ("molecule/real", "molecule/fleet", "integration/site", "molecule/default", "molecule/driver", "unit")
+LONGEST = (
+    *("molecule/real", "molecule/fleet", "integration/site", "molecule/default", "molecule/driver"),
+    *("unit", "integration/build", "molecule/promotion", "integration/roles", "integration/cuda", "integration/gates"),
+)
 PYTEST_SUMMARY = re.compile(r"^=* ?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILINE)
 Lane = Literal["busy", "waiting", "spare"]
 
