@@ -31,6 +31,7 @@ def test_the_fastest_right_variant_wins_and_the_live_release_never_notices(tmp_p
     found = json.loads(path.read_text())
     assert found["best"] == "fast" and outcome.says("Winner: fast") and path.with_name("report.html").exists()
     assert "health gate" in found["variants"]["wrong"]["cause"] and found["variants"]["live"]["gpus"] == [1]
+    assert found["variants"]["fast"]["levels"][0]["bandwidth_share"] > 0
     assert yaml.safe_load(found["adopt"]) == [service(env=VARIANTS["fast"]["env"])]
     assert "sk-" not in path.read_text() + outcome.output
     dom = Dom(path.with_name("compare.html"), tmp_path / "profile")
