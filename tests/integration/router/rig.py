@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import pwd
+import re
 import socket
 import subprocess
 import tempfile
@@ -23,7 +24,6 @@ from ansible_collections.hearth.sglang.plugins.module_utils.router.places import
 from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import parse
 
 CHAT = "/v1/chat/completions"
-WORKERS = 4  # as in nginx.conf. The first can answer before the last has been started.
 
 
 def free_port() -> int:
@@ -107,7 +107,9 @@ def running(**settings: Any) -> Iterator[Router]:
             router.pid = process.pid
             try:
                 deadline = time.monotonic() + 20
-                while not service.running_stamp(places) or len(router.workers()) < WORKERS:
+                # The first worker can answer before the last has been started.
+                workers = int(re.findall(r"worker_processes (\d+)", places.config.read_text())[0])
+                while not service.running_stamp(places) or len(router.workers()) < workers:
                     assert process.poll() is None and time.monotonic() < deadline, "nginx did not start"
                     time.sleep(0.02)
                 yield router
