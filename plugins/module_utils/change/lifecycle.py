@@ -18,6 +18,7 @@ from . import loading, takeover
 from .model import Starting
 
 GRACE_SECONDS = 7  # for an orderly stop in a hurry. SGLang looks for SIGTERM every 5 s.
+PORT_SECONDS = 1  # for which the last threads of one of our engines may keep its port
 _STILL_RUNNING = re.compile(r"Gracefully exiting\.\.\. Remaining number of requests (\d+)")
 
 
@@ -122,11 +123,16 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     if kill or sleeper:
         servers.kill(release)
     servers.stop(release, timeout + 120)
-    give_up = machine.clock.monotonic() + timeout
+    last_alive = machine.clock.monotonic()
+    give_up = last_alive + timeout
     contested = takeover.has_the_routers_port(machine, release)
     taken_over = contested and not machine.router.lent_port(machine.layout)
     had_port = bool(pids) and not taken_over  # or whoever holds it is another program
     while (alive := servers.alive(pids)) or (had_port and not servers.port_is_free(release.port)):
+        if alive:
+            last_alive = machine.clock.monotonic()
+        elif isinstance(release, StoredRelease) and machine.clock.monotonic() > last_alive + PORT_SECONDS:
+            break  # it was still starting, and the port is another program's
         if machine.clock.monotonic() > give_up:
             rest = f"processes {alive} do not end" if alive else f"port {release.port} is still taken"
             raise HearthError(f"{release.id} was stopped, but {rest}. A process stuck in the driver needs a reboot.")
