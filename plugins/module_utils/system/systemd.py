@@ -45,7 +45,7 @@ def journal(unit: str, lines: int, since: float | None = None) -> list[str]:
 
 
 def unit_pids(unit: str) -> list[int]:
-    paths = Path("/proc").glob("[0-9]*/cgroup")
+    paths = (each / "cgroup" for each in Path("/proc").glob("[0-9]*"))  # a deeper glob raises if a process ends
     return [int(path.parent.name) for path in paths if any(unit in line.split("/") for line in read(path).splitlines())]
 
 
