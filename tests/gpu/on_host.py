@@ -52,6 +52,11 @@ def live():
     return read(state_dir() / "releases" / member["release"] / "release.json")
 
 
+def access(release):
+    """Its address, model and key, as engine_contract takes them."""
+    return f"http://127.0.0.1:{release['port']}", release["served_name"], release["key"]
+
+
 def installed(model):
     """A release of this model that `install` has left, whether or not it still serves."""
     releases = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
@@ -118,12 +123,8 @@ def evidence(kind):
 def replies():
     """The engine's replies to the requests that the double is held to, without this host's key and paths."""
     release = live()
-    url = f"http://127.0.0.1:{release['port']}"
-    found = {
-        name: engine_contract.ask(name, url, release["served_name"], release["key"])
-        for name in engine_contract.REQUESTS
-    }
-    found["host-hit"] = engine_contract.host_hit(url, release["served_name"], release["key"])
+    found = {name: engine_contract.ask(name, *access(release)) for name in engine_contract.REQUESTS}
+    found["host-hit"] = engine_contract.host_hit(*access(release))
     text = json.dumps(found).replace(release["key"], "KEY")
     text = text.replace(release["checkpoints"]["model"]["path"], "/models/smollm2")
     return json.loads(text.replace(str(state_dir()), "/var/lib/hearth"))
@@ -205,9 +206,7 @@ def stop():
 
 def too_long():
     """The status with which the engine refuses a prompt that is longer than its context."""
-    release = live()
-    url = f"http://127.0.0.1:{release['port']}"
-    return engine_contract.ask("chat-too-long", url, release["served_name"], release["key"])["status"]
+    return engine_contract.ask("chat-too-long", *access(live()))["status"]
 
 
 def ending(unit, since):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import engine_contract
 import pad_model
-from on_host import HERE, card, committed, installed, live, look, read, run, state_dir
+from on_host import HERE, access, card, committed, installed, live, look, read, run, state_dir
 
 CALLERS_UNIT = "hearth-gpu-suite-callers"
 CALLERS_LOG, LARGE_MODEL = HERE / "callers.log", HERE / "smollm2-large"
@@ -45,8 +45,7 @@ def standby(kind):
 
 
 def sleep_replies():
-    release = live()
-    return engine_contract.sleep_and_wake(f"http://127.0.0.1:{release['port']}", release["served_name"], release["key"])
+    return engine_contract.sleep_and_wake(*access(live()))
 
 
 def make_large(model, size):
