@@ -47,3 +47,10 @@ def start_in_order(names):
         run("systemctl", "start", unit)
         time.sleep(2)
     return sharers()
+
+
+def kill_all():
+    """At once, so that systemd starts them again at once."""
+    run("systemctl", "kill", "--kill-who=main", "--signal=KILL", *(each["unit"] for each in _releases().values()))
+    time.sleep(2)
+    return sharers()

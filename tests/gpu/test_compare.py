@@ -61,4 +61,5 @@ def test_compare(idle, record):
     assert "gate" in variants["wrong"]["cause"] and found["best"] not in (None, "wrong")
     busiest = {name: variants[name]["levels"][-1]["output_tok_s"] for name in ("live", "half-the-batch")}
     assert busiest["half-the-batch"] < busiest["live"]
+    assert all(0 < level["bandwidth_share"] < 1 for level in variants["live"]["levels"])
     assert all(abs(ratios[f"output_tok_s at {callers}"] - 1) <= AGREEMENT for callers in CONCURRENCY), ratios

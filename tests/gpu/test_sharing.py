@@ -70,3 +70,14 @@ def test_sharing_change(card, record):
     assert not record["failed"] and {each["model"] for each in requests} == {"old", "new"}
     assert figures(after, "pid")[EMBED] == figures(before, "pid")[EMBED]
     assert figures(after, "tokens") == pytest.approx(figures(before, "tokens"), rel=SAME_POOL)
+
+
+def test_sharing_restart(card, record):
+    before, revived = both(card), card.ask("kill_all")
+    card.run("restart", restart_service=EMBED)
+    after = card.ask("sharers")
+    record.update({key: figures(revived, key) for key in ("tokens", "fraction")})
+    assert not set(figures(revived, "pid").values()) & set(figures(before, "pid").values())
+    assert [name for name in SHARES if figures(after, "pid")[name] != figures(revived, "pid")[name]] == [EMBED]
+    for each in (revived, after):
+        assert figures(each, "tokens") == pytest.approx(figures(before, "tokens"), rel=SAME_POOL)
