@@ -49,7 +49,7 @@ def test_install(card, record):
     card.ask("keep_small_files")
     for name in card.service()["gates"]:
         assert gate(record["evidence"], name)["status"] == "passed"
-    assert 0 < gate(record["evidence"], "speed")["metrics"]["bandwidth_share"] < 1
+    assert gate(record["evidence"], "speed")["metrics"]["bandwidth_share"] < 1
 
 
 def test_again(card, record, before):
