@@ -96,15 +96,14 @@ def describe(pinned: CheckpointSpec, store: Path, settings: Mapping[str, Any]) -
     """The model's configuration and files, before the download. Writes nothing; offline when it is in the store."""
     from .fetch import Fetch
 
-    summary = _adapter_description if pinned.get("adapter") else _description
     if pinned.get("path"):
         path = Path(pinned["path"])
-        return summary(str(path), _checked_folder(pinned), lambda name: (path / name).read_bytes(), 0)
+        return _description(pinned, str(path), _checked_folder(pinned), lambda name: (path / name).read_bytes(), 0)
     fetch = Fetch(_entry(pinned, store), Options.from_settings(settings))
     files = {file.path: file for file in fetch.files()}
     sizes = {path: file.size for path, file in files.items()}
     missing = fetch.missing_bytes(fetch.absent())
-    return summary(fetch.entry.identity, sizes, lambda name: fetch.read(files[name]), missing)
+    return _description(pinned, fetch.entry.identity, sizes, lambda name: fetch.read(files[name]), missing)
 
 
 @_disk_errors()
@@ -128,7 +127,15 @@ def cache_with(spec: CheckpointSpec, settings: Mapping[str, Any], others: Iterab
     return found, found in mirrors
 
 
-def _description(label: str, sizes: dict[str, int], read: Callable[[str], bytes], missing: int) -> dict[str, Any]:
+def _description(
+    spec: CheckpointSpec, label: str, sizes: dict[str, int], read: Callable[[str], bytes], missing: int
+) -> dict[str, Any]:
+    config, quantization = (_adapter_config if spec.get("adapter") else _model_config)(label, sizes, read)
+    files = [{"path": path, "size": size} for path, size in sizes.items()]
+    return {"config": config, "quantization_config": quantization or None, "files": files, "missing_bytes": missing}
+
+
+def _model_config(label: str, sizes: dict[str, int], read: Callable[[str], bytes]) -> tuple[Any, Any]:
     def load(name: str) -> dict[str, Any]:
         return parse_object(read(name), f"{name} of {label}")
 
@@ -140,16 +147,13 @@ def _description(label: str, sizes: dict[str, int], read: Callable[[str], bytes]
     if "hf_quant_config.json" in sizes:
         modelopt = load("hf_quant_config.json")
         quantization = {"quant_method": "modelopt", **modelopt.get("quantization", modelopt), **(quantization or {})}
-    files = [{"path": path, "size": size} for path, size in sizes.items()]
-    return {"config": config, "quantization_config": quantization or None, "files": files, "missing_bytes": missing}
+    return config, quantization
 
 
-def _adapter_description(
-    label: str, sizes: dict[str, int], read: Callable[[str], bytes], missing: int
-) -> dict[str, Any]:
+def _adapter_config(label: str, sizes: dict[str, int], read: Callable[[str], bytes]) -> tuple[Any, None]:
     if ADAPTER_CONFIG not in sizes:
         raise HearthError(f"{label} has no {ADAPTER_CONFIG}. Name a LoRA adapter under `adapters`, not a whole model.")
-    return {"config": check_adapter(read(ADAPTER_CONFIG), label), "missing_bytes": missing}
+    return check_adapter(read(ADAPTER_CONFIG), label), None
 
 
 def _checked_folder(spec: CheckpointSpec) -> dict[str, int]:
