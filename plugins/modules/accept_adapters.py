@@ -22,6 +22,13 @@ options:
     description: The folder of the model's tokenizer files, whose special tokens no reply may show. A
       local SGLang is asked.
     type: str
+  kind:
+    description: Whether words or vectors are compared.
+    type: str
+    default: chat
+    choices:
+      - chat
+      - embedding
   timeout:
     default: 600.0
   names:

@@ -16,6 +16,8 @@ from ..judging.options import Option
 from ..judging.reply import read_chat
 from ..judging.session import CHAT, Case, Session, user
 from ..judging.stream import ChatStream
+from ..judging.vectors import embed
+from .pooling import DOCUMENTS, spread
 
 PROMPTS = [
     "Who are you, and what are you good at?",
@@ -24,6 +26,7 @@ PROMPTS = [
     "Give me some advice for a rainy Sunday.",
 ]
 _OPENING_TOKENS = 64
+_ROUNDING = 0.01  # of the distance between unlike texts
 
 
 def _model(session: Session, adapter: str) -> str:
@@ -50,15 +53,25 @@ def differ(base: list[str], adapted: list[str]) -> bool:
     return shared(base[0], adapted[0]) < min(shared(*base), shared(*adapted))
 
 
+def _words_differ(session: Session, models: list[str], prompt: str) -> bool:
+    said = [_opening(session, model, prompt) for model in models * 2]
+    return differ(said[::2], said[1::2])
+
+
+def _vectors_differ(session: Session, models: list[str], prompt: str) -> bool:
+    base, adapted, *again = (embed(session, [prompt], model=model)[0] for model in models * 2)
+    noise = sum(map(math.dist, (base, adapted), again))
+    return math.dist(base, adapted) > noise + _ROUNDING * spread(embed(session, DOCUMENTS))
+
+
 def _check_differs(session: Session, case: Case, adapter: str) -> None:
     listed = list(session.server.models())
     if adapter not in listed:
         raise Fault(adapter, listed, "the adapter is not loaded: read the engine's journal")
-    models = [session.target.model, _model(session, adapter)] * 2
-    for prompt in session.options["prompts"]:
-        said = [_opening(session, model, prompt) for model in models]
-        if differ(said[::2], said[1::2]):
-            return
+    models = [session.target.model, _model(session, adapter)]
+    differs = _vectors_differ if session.target.kind == "embedding" else _words_differ
+    if any(differs(session, models, prompt) for prompt in session.options["prompts"]):
+        return
     cause = "the base model answers for the adapter, or the adapter changes nothing here: give prompts of its subject"
     raise Fault(case.expected, case.got, cause)
 

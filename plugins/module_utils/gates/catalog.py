@@ -53,6 +53,8 @@ GATES = tuple(_BY_NAME)
 
 def suits(gate: str, kind: str) -> bool:
     """Whether a service of this kind can be put to it. A gate that is named after a kind is for that kind alone."""
+    if gate == "adapters":
+        return kind != "rerank"
     return gate in ("health", "client") or kind == (gate if gate in KINDS else "chat")
 
 

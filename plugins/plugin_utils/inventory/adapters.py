@@ -41,6 +41,8 @@ def _check_names(spec: ServiceSpec, names: list[str]) -> None:
 
 def _check_engine(spec: ServiceSpec, problems: Problems) -> None:
     args, version = spec["args"], spec["engine"].get("version")
+    if spec["kind"] == "rerank":
+        raise HearthError("SGLang applies no adapter on /v1/rerank. Merge it into the model, and serve that.")
     faults = []
     if args.get("hicache-storage-backend"):
         faults.append(

@@ -59,7 +59,7 @@ def _defaults(spec: ServiceSpec, full: bool) -> Gates:
 
 def _fit_to_kind(gate: str, options: dict[str, Any], kind: str) -> None:
     """A gate that needs generated text is skipped on the record, since a recipe or a shared list may have named it."""
-    if gate == "health" and kind != "chat" and options.get("cases"):
+    if gate in ("health", "adapters") and kind != "chat" and options.get("cases"):
         raise HearthError(f"Its cases are chat prompts. Give rankings under gates.{kind}.cases instead.")
     if suits(gate, kind) or options.get("skip"):
         return

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from . import lora
 from .brain import Prompt
 from .core import Engine, Output, Refusal
 from .eyes import look
@@ -45,16 +44,8 @@ class Chat:
         self.head = {"id": uuid.uuid4().hex, "created": int(time.time()), "model": model}
         self.reasoning_key = "reasoning" if "like_vllm" in self.faults else "reasoning_content"
 
-    def adapter(self) -> str | None:
-        name = lora.chosen(self.body)
-        if name and not self.engine.adapters:
-            raise Refusal(400, "LoRA adapter was requested, but LoRA is not enabled.")
-        if name and name not in self.engine.adapters:
-            raise Refusal(400, f"Got LoRA adapter that has never been loaded: {name}")
-        return name
-
     def prompt(self) -> Prompt:
-        body, adapter = self.body, self.adapter()
+        body, adapter = self.body, self.engine.adapter(self.body)
         if not body["messages"]:
             raise Refusal(400, "Messages cannot be empty.")
         prompt = Prompt([], body.get("max_completion_tokens") or body.get("max_tokens") or 0, adapter=adapter)
@@ -138,7 +129,8 @@ def _call(index: int, call: dict[str, Any], arguments: str) -> dict[str, Any]:
 
 class Completion(Chat):
     def prompt(self) -> Prompt:
-        return Prompt([("user", str(self.body["prompt"]))], self.body.get("max_tokens") or 16, adapter=self.adapter())
+        adapter = self.engine.adapter(self.body)
+        return Prompt([("user", str(self.body["prompt"]))], self.body.get("max_tokens") or 16, adapter=adapter)
 
     def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
         choice = {"index": 0, "text": delta.get("content", ""), "logprobs": None, "finish_reason": finish}

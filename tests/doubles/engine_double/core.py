@@ -121,6 +121,14 @@ class Engine:
                 self._seed += 1
         return Output(answer, size, _cut(answer, prompt.limit), cached)
 
+    def adapter(self, body: dict[str, Any]) -> str | None:
+        name = lora.chosen(body)
+        if name and not self.adapters:
+            raise Refusal(400, "LoRA adapter was requested, but LoRA is not enabled.")
+        if name and name not in self.adapters:
+            raise Refusal(400, f"Got LoRA adapter that has never been loaded: {name}")
+        return name
+
     def pooled(self, texts: Sequence[str]) -> set[str]:
         """Count these texts as work done. Returns those that it has seen before."""
         with self.lock:

@@ -52,6 +52,8 @@ def _vectors(engine: Engine, texts: list[str]) -> list[list[float]]:
 
 def embeddings(engine: Engine, body: dict[str, Any]) -> Any:
     texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+    if (adapter := engine.adapter(body)) and "ignores_adapters" not in engine.faults:
+        texts = [f"{engine.adapters[adapter][1]} {text}" for text in texts]
     vectors: list[Any] = _vectors(engine, texts)
     if body.get("encoding_format") == "base64":
         order = ">" if "pooling_big_endian" in engine.faults else "<"

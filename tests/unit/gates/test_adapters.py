@@ -18,15 +18,17 @@ def serving(tmp_path):
     @contextmanager
     def serve(*faults, **declared):
         paths = [f"sql={make_adapter(tmp_path / 'a')}", f"idle={make_adapter(tmp_path / 'b', spread=0)}"]
-        with double(*faults, flags=["--lora-paths", *paths], **declared) as (target, _engine):
+        pooling = ["--is-embedding"] if declared.get("kind") else []
+        with double(*faults, flags=[*pooling, "--lora-paths", *paths], **declared) as (target, _engine):
             yield target
 
     return serve
 
 
-def test_only_an_adapter_that_is_loaded_and_changes_the_answer_passes(serving):
-    with serving() as target:
-        assert run_gate("adapters", target, {"names": ["sql"], "cases": [CASE]})["passed"]
+@pytest.mark.parametrize(("declared", "cases"), [({}, [CASE]), ({"kind": "embedding"}, [])])
+def test_only_an_adapter_that_is_loaded_and_changes_the_answer_passes(serving, declared, cases):
+    with serving(**declared) as target:
+        assert run_gate("adapters", target, {"names": ["sql"], "cases": cases})["passed"]
         found = failures(run_gate("adapters", target, {"names": ["sql", "idle", "absent"]}))
         assert run_gate("adapters", target)["status"] == "not_applicable"
     assert list(found) == ["idle", "absent"]
@@ -46,6 +48,12 @@ def test_a_silent_base_model_or_a_broken_adapter_fails(serving, faults, declared
     with serving(*faults, **declared) as target:
         found = failures(run_gate("adapters", target, {"names": ["sql"], "cases": [CASE]}))
     assert cause in found["sql"] and "own" in found
+
+
+@pytest.mark.parametrize("faults", [["ignores_adapters"], ["ignores_adapters", "pooling_cached"]])
+def test_the_base_models_vectors_fail_even_where_they_vary(serving, faults):
+    with serving(*faults, kind="embedding") as target:
+        assert "the base model answers" in failures(run_gate("adapters", target, {"names": ["sql"]}))["sql"]
 
 
 @pytest.mark.parametrize(

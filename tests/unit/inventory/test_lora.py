@@ -23,6 +23,11 @@ def test_each_adapter_is_an_alias_and_is_gated(inventory):
     assert spec["gates"]["adapters"]["names"] == ["legal", "own", "sql"]
 
 
+def test_an_embedding_models_adapters_are_gated_too(inventory):
+    gate = inventory.service("kind: embedding\nadapters: {a: org/a}")["gates"]["adapters"]
+    assert gate["names"] == ["a"] and not gate["skip"]
+
+
 def test_no_adapters_is_as_if_the_key_were_absent(inventory):
     plain = inventory.service()
     assert inventory.service("adapters: {}") == inventory.service("adapters: {sql: null}") == plain
@@ -55,6 +60,8 @@ def test_lora_paths_keeps_its_flags_and_gains_aliases_and_the_gate(inventory):
         ("adapters: {primary: org/a}", "leaves the base model none"),
         ("adapters: {org/model: org/a}", "the served name"),
         ("adapters: {a: org/a}\nargs: {lora-paths: [a=/a]}", "another adapter"),
+        ("adapters: {a: org/a}\nkind: rerank", "no adapter on /v1/rerank"),
+        ("adapters: {a: org/a}\nkind: embedding\ngates: {adapters: {cases: [{name: a}]}}", "are chat prompts"),
         ("args: {lora-paths: {a: /a}}", "SGLang cannot read"),
         (f"{OLD}gpus: [0]\ncache: {{host_memory_gb: 9, disk_gb: 9}}", "disk_gb: 0"),
         (f"{OLD}args: {{speculative-algorithm: EAGLE}}", "NGRAM"),
