@@ -73,6 +73,11 @@ def _chosen(wanted: Wanted, name: str) -> ServiceSpec:
     chosen = services.get(name) or wanted["services"][0]
     if chosen["cluster"]:
         raise HearthError(f"{chosen['name']} spans several hosts, and a comparison runs on one.")
+    if chosen["kind"] != "chat":
+        raise HearthError(
+            f"The kind of {chosen['name']} is {chosen['kind']}, and a comparison measures generated tokens. "
+            "Compare a chat service."
+        )
     return chosen
 
 

@@ -111,6 +111,8 @@ def test_every_variants_mistakes_are_reported_at_once():
         ({"named": {"a\nb": {}}}, "cannot be a name"),
         ({"named": {"a": {}}, "service": "caht"}, "Did you mean chat"),
         ({"named": {"a": {}}, "service": ""}, "Set compare_service"),
+        ({"named": {"a": {}}, "entry": {**CHAT, "kind": "rerank"}}, "kind of chat is rerank"),
+        ({"named": {"a": {"args": {"is-embedding": True}}}}, "measures generated tokens"),
         ({"grid": {"args": {"page-size": []}}}, "args.page-size has no values"),
         ({"grid": {"args": {"page-size": [1, 1]}}}, "same value twice"),
         ({"grid": {"env": {name: [1, 2, 3] for name in "ABCDE"}}}, "243 variants"),
