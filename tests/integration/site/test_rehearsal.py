@@ -77,11 +77,17 @@ def test_any_other_failure_warns_and_the_real_start_follows(site, machine):
     assert machine.answerer("chat") == "v2" and not traces(machine)
 
 
-def test_the_adapter_that_the_rehearsal_left_out_answers_and_goes_with_its_release(machine):
+def test_the_adapter_that_the_rehearsal_left_out_answers(machine):
     assert len(machine.release("chat")["checkpoints"]["adapter a.sql"]["spec"]["revision"]) == 40
     assert machine.answerer("a.sql") == "v2:a.sql"
     assert "tuned" in machine.chat("a.sql")[1] and "tuned" not in machine.chat("chat")[1]
     status, text = machine.request("POST", "/v1/responses", {"model": "a.sql", "input": "Hello"})
     assert status == 400 and "adapter_not_supported" in text
+
+
+def test_adapters_change_on_one_card_and_come_back_with_their_release(site, machine):
+    outcome = site.want({**large(), "adapters": {"a.law": "test/lora"}}).run("site", allow_downtime=True)
+    assert outcome.says("Read the weights")
+    assert (machine.answerer("a.law"), machine.answerer("a.sql")) == ("v2:a.law", 404)
     machine.sh("systemctl start hearth-rollback")
-    assert (machine.answerer("chat"), machine.answerer("a.sql")) == ("v1", 404)
+    assert (machine.answerer("a.law"), machine.answerer("a.sql")) == (404, "v2:a.sql")
