@@ -11,6 +11,7 @@ from ..generation.ledger import Ledger
 from ..generation.state import Member, load_state
 from ..machine.interface import Machine
 from ..protocol import Caller, DoStep, Renew, Report, Stepped
+from ..release.folders import edited_folders
 from ..release.model import Release, StoredRelease, is_trial
 from ..release.store import load_releases, note_observed, observed
 from ..resolved.comparison import compare
@@ -168,9 +169,12 @@ class _Doer:
         machine = self.machine
         if "wait" in self.change.cursor or machine.servers.inspect(release).occupies:
             return []
-        if isinstance(release, StoredRelease):
-            return machine.builds.mend(machine.layout, release.engine["build"])
-        return []
+        if not isinstance(release, StoredRelease):
+            return []
+        edited = [f"WARNING: {text}. The engine loads what is there now." for text in edited_folders(machine, release)]
+        if edited:
+            attempt.entry(self.change.attempt, release.id)["notes"] += edited
+        return edited + machine.builds.mend(machine.layout, release.engine["build"])
 
     def read(self) -> list[str]:
         cursor = self.change.cursor

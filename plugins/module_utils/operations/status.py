@@ -13,6 +13,7 @@ from ..change.trouble import load_trouble
 from ..generation.state import Generation, State, load_state, releases_of, routes_of
 from ..machine.interface import Machine
 from ..protocol import Caller, ReadStatus, Status
+from ..release.folders import edited_folders
 from ..release.model import StoredRelease, is_rehearsal
 from ..release.store import drifted_files
 from ..standby import notices
@@ -38,8 +39,7 @@ def _store_drift(machine: Machine, snapshot: Snapshot, live: Generation) -> list
             now = machine.checkpoints.status(used["spec"], layout.checkpoints)
             if not now["ready"]:
                 found.append(f"{release.service}'s {role} checkpoint: {now['problem'].removesuffix('.')}")
-            elif now["identity"] != used["identity"]:
-                found.append(f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven")
+        found += edited_folders(machine, release)
     return found
 
 

@@ -17,7 +17,8 @@ from ..protocol import Inventory
 from ..resolved.parallelism import with_tp_size
 from ..system.secrets import without_login
 from .adapters import ROLE
-from .model import AdoptedServer, Checkpoint, Identity
+from .folders import as_checkpoint
+from .model import AdoptedServer, Identity
 
 
 @dataclass
@@ -78,7 +79,7 @@ class Binding:
         version = engine.get("version") or (build or {}).get("version")
         sizing = hicache.size(service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"])
         service = sizing.service if sizing else service
-        used = {role: Checkpoint(spec=e["spec"], path=e["path"], identity=e["identity"]) for role, e in found.items()}
+        used = {role: as_checkpoint(machine, service["name"], each) for role, each in found.items()}
         identity = Identity.of(service, gpus, name, used, cuda_home)
         return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)
 

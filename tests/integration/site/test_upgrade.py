@@ -45,7 +45,8 @@ def test_an_upgrade_restarts_nothing_and_keeps_the_way_back(tmp_path, released):
         machine, old, new = Machine(host), ReleasedSite(tmp_path, {"one": host}), Site(tmp_path, {"one": host})
         old.root = released
         old.want(service(served="v1")).run("site")
-        old.want(service(served="v2", gpu=1)).run("site")
+        second = service(served="v2", gpu=1, model="/srv/hub/test/small")
+        old.want(second).run("site")
         assert machine.sh("ls /opt/hearth/agent/current/hearth/steps/execute.py")  # the released code did that
 
         def what_must_stay():
@@ -54,7 +55,7 @@ def test_an_upgrade_restarts_nothing_and_keeps_the_way_back(tmp_path, released):
             return machine.engines(), machine.state["committed"], machine.state["generations"], units, workers
 
         before = what_must_stay()
-        new.want(service(served="v2", gpu=1)).run("site")
+        new.want(second).run("site")
         assert machine.sh("ls /opt/hearth/agent/current/hearth/protocol.py")
         assert what_must_stay() == before
         assert machine.answerer("chat") == "v2"
@@ -64,6 +65,7 @@ def test_an_upgrade_restarts_nothing_and_keeps_the_way_back(tmp_path, released):
         machine.sh(f"echo 'raise SystemExit(1)' >> {mark}")
         assert new.run("rollback").says(f"{mark} was edited. The edits are kept")
         assert (machine.state["committed"], machine.answerer("chat")) == (1, "v1")
-        machine.sh("systemctl start hearth-rollback@2")
+        machine.sh("touch -d tomorrow /srv/hub/test/small/config.json; systemctl start hearth-rollback@2")
+        assert "small, has changed since it was proven" in machine.sh("journalctl -u hearth-rollback@2")
         assert (machine.state["committed"], machine.answerer("chat")) == (2, "v2")
         assert machine.serves_exactly_what_is_committed()
