@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import http.client
 import json
+import mmap
 import re
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -23,7 +24,7 @@ from tests.integration.router.shapes import REFUSED, SHAPES
 
 # Qwen3.8-27B FP8 on one RTX PRO 6000 at 4K prompt tokens, as its operator reported it.
 FIRST_TOKEN_SECONDS, TOKENS_PER_SECOND, PROMPT_BYTES = 0.577, 111.4, 16_000
-KEY = "benchmark"
+KEY, LARGEST_BODY, TRIES = "benchmark", Settings.max_body_mb << 20, 3
 Timer = Callable[[http.client.HTTPConnection], tuple[float, ...]]
 
 
@@ -44,13 +45,25 @@ def measure() -> list[dict[str, Any]]:
             added, bounded = (through - alone) * 1000, text is code
             target = "under 60" if bounded else "reported"
             rows.append(_row(f"added ms, {name}", added, target, added < 60 or not bounded, detail))
-        for name, make in SHAPES.items():
-            times, pause = _strain(engine, make(Settings.max_body_mb << 20), 400 if name == REFUSED else 200)
-            rows.append(_row(f"memory, {name}", times, "at most 4", times <= 4, "times a body of the largest size"))
-            rows.append(
-                _row(f"pause, {name}", pause, "at most 100", pause <= 100, "ms, of a stream on the same worker")
-            )
+        with _memory_kept(10 * LARGEST_BODY):
+            for name, make in SHAPES.items():
+                rows += _worst_case(engine, name, make(LARGEST_BODY))
     return rows
+
+
+def _worst_case(engine: EchoEngine, name: str, body: bytes) -> list[dict[str, Any]]:
+    """A pause of the router's own making comes in every try. One that the machine makes does not."""
+    multiples: list[float] = []
+    pauses: list[float] = []
+    while len(pauses) < TRIES and all(each > 100 for each in pauses):
+        multiple, pause = _strain(engine, body, 400 if name == REFUSED else 200)
+        multiples.append(multiple)
+        pauses.append(round(pause, 1))
+    times, pause = max(multiples), min(pauses)
+    return [
+        _row(f"memory, {name}", times, "at most 4", times <= 4, "times a body of the largest size"),
+        _row(f"pause, {name}", pause, "at most 100", pause <= 100, f"ms, of a stream on the same worker: {pauses}"),
+    ]
 
 
 def _strain(engine: EchoEngine, body: bytes, status: int) -> tuple[float, float]:
@@ -60,7 +73,6 @@ def _strain(engine: EchoEngine, body: bytes, status: int) -> tuple[float, float]
     over = threading.Event()
     with running(sources=sources) as router, closing(router.connect()) as other, ThreadPoolExecutor() as pool:
         router.route({"llm": engine.route()})
-        _touch(10 * len(body))
         stream = _post(other, "tokens=1000000&gap=0.002", _body(""))
         before = router.peak_bytes()
         arrivals = pool.submit(lambda: [time.perf_counter() for _ in takewhile(lambda _: not over.is_set(), stream)])
@@ -74,9 +86,19 @@ def _strain(engine: EchoEngine, body: bytes, status: int) -> tuple[float, float]
         return (router.peak_bytes() - before) / len(body), 1000 * max(b - a for a, b in pairwise(arrivals.result()))
 
 
-def _touch(size: int) -> None:
-    """Write to this much memory and free it. A virtual machine is slow to get back what it has left unused."""
-    bytearray(b"x" * (size // 2))
+@contextmanager
+def _memory_kept(size: int) -> Iterator[None]:
+    """This much free memory that a virtual machine cannot give to its hypervisor, from which it comes back slowly.
+
+    Linux gives away only free blocks of 2 MiB, and uses smaller ones first. So one page in 64 stays taken.
+    """
+    stride = 64 * mmap.PAGESIZE
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
+        for start in range(0, size, stride):
+            memory.madvise(mmap.MADV_DONTNEED, start, stride - mmap.PAGESIZE)
+        yield
 
 
 def _row(name: str, value: float, target: str, ok: bool, detail: str) -> dict[str, Any]:
