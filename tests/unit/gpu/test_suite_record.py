@@ -54,7 +54,7 @@ def test_a_real_lack_of_memory_is_diagnosed(stage):
     assert diagnose(STAGES[stage]["rehearsal"]["log"]).cause is Cause.MEMORY
 
 
-def test_the_estimate_refuses_the_old_flags_at_the_fraction_that_sglang_chose():
+def test_the_estimate_has_the_fraction_that_sglang_chose_for_the_old_flags():
     result = recipe("qwen3.6-27b-mtp", H100, args={"max-running-requests": None, "mem-fraction-static": None})
     assert result["memory_fraction"] == pytest.approx(logged("old-flags", r"mem_fraction_static=(\S+)"), abs=0.006)
 
@@ -67,6 +67,7 @@ def test_the_estimate_has_the_pools_that_a_recipe_got(name):
 
 
 @pytest.mark.parametrize(("name", "token_bytes", "weights"), [(CHAT, 40_960, 724e6), (EMBED, 9_216, 45e6)])
-def test_the_first_and_the_second_engine_on_a_card_each_got_their_share(name, token_bytes, weights):
+@pytest.mark.parametrize("stage", ["sharing", "sharing-order", "sharing-restart"])
+def test_the_first_and_the_second_engine_on_a_card_each_got_their_share(stage, name, token_bytes, weights):
     wanted = Share.of(SHARES[name], {}).size([{**H100, "memory_used": 0}]).wanted
-    assert STAGES["sharing"]["tokens"][name] * token_bytes + weights == pytest.approx(wanted, rel=0.01)
+    assert STAGES[stage]["tokens"][name] * token_bytes + weights == pytest.approx(wanted, rel=0.01)
