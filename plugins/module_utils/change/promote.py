@@ -75,7 +75,7 @@ def _require_alive(machine: Machine, server: AdoptedServer) -> None:
         raise HearthError(f"{what} is {state}. Start it, or correct its name: only a working server can be adopted.")
     result = machine.engines.alive(prove.direct_target(machine, server), prove.ALIVE_SECONDS)
     if not result["passed"]:
-        raise HearthError(f"{what} does not answer as declared: {result['msg']} Check port, served_name and key.")
+        raise HearthError(f"{what} does not answer as declared: {result['msg']} Check port, served_name, kind and key.")
 
 
 def approve(machine: Machine, caller: Caller, request: Approve) -> Opened:

@@ -239,5 +239,6 @@ class Proposal:
         if problems and self.options["require_way_back"]:
             raise HearthError(
                 f"Generation {self.state.committed} could not be started again, so there would be no way back: "
-                f"{'; '.join(problems)}. Repair it with its own inventory, or add -e promote_require_way_back=false."
+                f"{'; '.join(each.rstrip('.') for each in problems)}. "
+                "Repair it with its own inventory, or add -e promote_require_way_back=false."
             )

@@ -26,7 +26,9 @@ _TARGET_OF_GATE = {
         "model_path": Option("str", "The checkpoint's path, which the server must report."),
         "kind": Option("str", "What the server does, and so what it is asked.", "chat", choices=KINDS),
     },
-    "adapters": {"kind": Option("str", "Whether words or vectors are compared.", "chat", choices=("chat", "embedding"))},
+    "adapters": {
+        "kind": Option("str", "Whether words or vectors are compared.", "chat", choices=("chat", "embedding"))
+    },
     "speed": {
         "baseline": Option("dict", "The metrics of an earlier run of this gate, to compare with."),
         "bandwidth_limit": Option("float", "Tokens a second that memory bandwidth allows one stream.", least=0),
