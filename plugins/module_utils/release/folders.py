@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..base.errors import HearthError
 from ..base.files import digest
 from ..machine.interface import Machine
 from .model import Checkpoint, StoredRelease
@@ -29,10 +31,10 @@ def as_checkpoint(machine: Machine, service: str, found: Mapping[str, Any]) -> C
 
 
 def edited_folders(machine: Machine, release: StoredRelease) -> list[str]:
-    """Those that can be served, but are not what they were."""
+    """Those that can be served, but are not what they were. One that cannot be read must not stop a restore."""
     found = []
-    for role, used in release.checkpoints.items():
-        if "path" in used["spec"]:
+    for role, used in ((role, used) for role, used in release.checkpoints.items() if "path" in used["spec"]):
+        with suppress(HearthError):
             now = machine.checkpoints.status(used["spec"], machine.layout.checkpoints)
             if now["ready"] and used["identity"] not in (now["identity"], _with_place(machine, now)):
                 found.append(f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven")

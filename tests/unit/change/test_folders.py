@@ -1,5 +1,6 @@
 """Models in folders of the user's, whose files can be alike in all but their content."""
 
+import errno
 import os
 
 import pytest
@@ -57,3 +58,12 @@ def test_a_release_of_version_0_1_keeps_its_id_until_its_folder_is_another(machi
         old = stored(machine, twins[0])
     assert stored(machine, twins[0]).id == old.id != stored(machine, twins[1]).id
     assert not folders.edited_folders(machine, old)
+
+
+def test_a_folder_that_root_cannot_read_is_left_to_the_engine(machine, twins, monkeypatch):
+    def refuse(_folder):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    release = stored(machine, twins[0])
+    monkeypatch.setattr(checkpoints.folder, "scan", refuse)
+    assert folders.edited_folders(machine, release) == []
