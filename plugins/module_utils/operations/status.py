@@ -13,7 +13,7 @@ from ..change.trouble import load_trouble
 from ..generation.state import Generation, State, load_state, releases_of, routes_of
 from ..machine.interface import Machine
 from ..protocol import Caller, ReadStatus, Status
-from ..release.folders import edited_folders
+from ..release.folders import edit_notice
 from ..release.model import StoredRelease, is_rehearsal
 from ..release.store import drifted_files
 from ..standby import notices
@@ -39,7 +39,8 @@ def _store_drift(machine: Machine, snapshot: Snapshot, live: Generation) -> list
             now = machine.checkpoints.status(used["spec"], layout.checkpoints)
             if not now["ready"]:
                 found.append(f"{release.service}'s {role} checkpoint: {now['problem'].removesuffix('.')}")
-        found += edited_folders(machine, release)
+            elif notice := edit_notice(machine, release, role, now):
+                found.append(notice)
     return found
 
 

@@ -17,7 +17,7 @@ from ..protocol import Inventory
 from ..resolved.parallelism import with_tp_size
 from ..system.secrets import without_login
 from .adapters import ROLE
-from .folders import as_checkpoint
+from .folders import CheckpointMaker
 from .model import AdoptedServer, Identity
 
 
@@ -40,7 +40,7 @@ class Binding:
         self, machine: Machine, asked: Inventory, facts: dict[str, Any], pins: dict[str, str], gpu_pins: dict[str, str]
     ) -> None:
         self._machine, self._settings, self._facts = machine, asked["settings"], facts
-        self._refresh = asked["update_pins"]
+        self._refresh, self._maker = asked["update_pins"], CheckpointMaker(machine)
         self._known = {**({} if self._refresh else pins), **asked["pins"]}
         self.pins: dict[str, str] = {}
         self.trees: dict[str, str] = {}  # pins that no generation keeps, and no other host shares
@@ -79,7 +79,7 @@ class Binding:
         version = engine.get("version") or (build or {}).get("version")
         sizing = hicache.size(service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"])
         service = sizing.service if sizing else service
-        used = {role: as_checkpoint(machine, service["name"], each) for role, each in found.items()}
+        used = {role: self._maker.of(service["name"], each) for role, each in found.items()}
         identity = Identity.of(service, gpus, name, used, cuda_home)
         return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)
 

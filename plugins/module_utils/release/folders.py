@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +20,39 @@ def _with_place(machine: Machine, found: Mapping[str, Any]) -> str:
     return f"{found['identity']}-{digest([found['path'], str(machine.disk.real_path(Path(found['path'])))], 8)}"
 
 
-def as_checkpoint(machine: Machine, service: str, found: Mapping[str, Any]) -> Checkpoint:
-    """Version 0.1 left the place out. A folder that it gave the service stays so, or upgrading would restart it."""
-    identity, path = found["identity"], found["path"]
-    if "path" in found["spec"]:
-        stored = [each for each in load_releases(machine).values() if isinstance(each, StoredRelease)]
-        used = [it for each in stored if each.service == service for it in each.checkpoints.values()]
-        if not any((it["identity"], it["path"]) == (identity, path) for it in used):
-            identity = _with_place(machine, found)
-    return Checkpoint(spec=found["spec"], path=path, identity=identity)
+class CheckpointMaker:
+    """Makes a release's checkpoints from what was found on the host. It reads the stored releases at most once."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    @cached_property
+    def _stored(self) -> set[tuple[str, str, str]]:
+        ours = [each for each in load_releases(self._machine).values() if isinstance(each, StoredRelease)]
+        return {(each.service, it["identity"], it["path"]) for each in ours for it in each.checkpoints.values()}
+
+    def of(self, service: str, found: Mapping[str, Any]) -> Checkpoint:
+        """Version 0.1 left the place out. A folder that it gave the service stays so, or upgrading would restart it."""
+        identity, path = found["identity"], found["path"]
+        if "path" in found["spec"] and (service, identity, path) not in self._stored:
+            identity = _with_place(self._machine, found)
+        return Checkpoint(spec=found["spec"], path=path, identity=identity)
+
+
+def edit_notice(machine: Machine, release: StoredRelease, role: str, now: Mapping[str, Any]) -> str | None:
+    """For a folder that can be served, but is not what it was. `now` is its status."""
+    used = release.checkpoints[role]
+    if now["ready"] and used["identity"] != now["identity"] and used["identity"] != _with_place(machine, now):
+        return f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven"
+    return None
 
 
 def edited_folders(machine: Machine, release: StoredRelease) -> list[str]:
-    """Those that can be served, but are not what they were. One that cannot be read must not stop a restore."""
+    """One that cannot be read must not stop a restore."""
     found = []
-    for role, used in ((role, used) for role, used in release.checkpoints.items() if "path" in used["spec"]):
-        with suppress(HearthError):
-            now = machine.checkpoints.status(used["spec"], machine.layout.checkpoints)
-            if now["ready"] and used["identity"] not in (now["identity"], _with_place(machine, now)):
-                found.append(f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven")
-    return found
+    for role, used in release.checkpoints.items():
+        if "path" in used["spec"]:
+            with suppress(HearthError):
+                now = machine.checkpoints.status(used["spec"], machine.layout.checkpoints)
+                found.append(edit_notice(machine, release, role, now))
+    return [notice for notice in found if notice]
