@@ -58,11 +58,11 @@ def _worst_case(engine: EchoEngine, name: str, body: bytes) -> list[dict[str, An
     while len(pauses) < TRIES and all(each > 100 for each in pauses):
         multiple, pause = _strain(engine, body, 400 if name == REFUSED else 200)
         multiples.append(multiple)
-        pauses.append(round(pause, 1))
-    times, pause = max(multiples), min(pauses)
+        pauses.append(pause)
+    times, pause, tries = max(multiples), min(pauses), [round(each, 1) for each in pauses]
     return [
         _row(f"memory, {name}", times, "at most 4", times <= 4, "times a body of the largest size"),
-        _row(f"pause, {name}", pause, "at most 100", pause <= 100, f"ms, of a stream on the same worker: {pauses}"),
+        _row(f"pause, {name}", pause, "at most 100", pause <= 100, f"ms, of a stream on the same worker: {tries}"),
     ]
 
 
