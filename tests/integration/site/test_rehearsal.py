@@ -91,3 +91,5 @@ def test_adapters_change_on_one_card_and_come_back_with_their_release(site, mach
     assert (machine.answerer("a.law"), machine.answerer("a.sql")) == ("v2:a.law", 404)
     machine.sh("systemctl start hearth-rollback")
     assert (machine.answerer("a.law"), machine.answerer("a.sql")) == (404, "v2:a.sql")
+    machine.sh("systemctl start hearth-rollback@1")
+    assert (machine.answerer("chat"), machine.answerer("a.sql")) == ("v1", 404)
