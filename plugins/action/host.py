@@ -140,7 +140,8 @@ class ActionModule(HearthAction):
 
     def prune(self) -> Result:
         options = self.settings.role("promote")
-        return self.tell(self.ask(protocol.Prune(options["keep_generations"], options["prune_fetched"])))
+        request = protocol.Prune(options["keep_generations"], options["prune_fetched"], self.inventory())
+        return self.tell(self.ask(request))
 
     def uninstall(self) -> Result:
         reply = self.ask(protocol.Uninstall(self.settings.layout(), **self.settings.wide("uninstall_")))

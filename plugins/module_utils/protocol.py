@@ -328,6 +328,7 @@ class VerifyUrl(Request[Verified]):
 class Prune(Request[Done]):
     keep: int
     fetched: bool = False  # also the checkpoints that the role `checkpoint` fetched
+    inventory: Inventory | None = None  # what it names is spared
 
 
 class Uninstalled(Done):
