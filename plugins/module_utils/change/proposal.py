@@ -188,7 +188,7 @@ class Proposal:
         for folder in candidate.checkpoints.values():
             if "path" in folder["spec"] and not folder["ready"]:
                 found.append(error("model-folder", folder["problem"]))
-            elif "path" in folder["spec"] and "image" not in candidate.engine and self.changes:
+            elif "path" in folder["spec"] and self.changes:
                 closed = self.machine.checkpoints.unreadable(folder["path"])
                 found += [error("model-folder", closed)] if closed else []
         return [{**finding, "message": f"{service['name']}: {finding['message']}"} for finding in found]
@@ -201,7 +201,7 @@ class Proposal:
         for folder in candidate.checkpoints.values():
             if "repo" in folder["spec"] and not folder["ready"]:
                 found.append(f"{folder['problem']} Run site.yml with the tag 'checkpoint'.")
-            elif "repo" in folder["spec"] and "image" not in candidate.engine:
+            elif "repo" in folder["spec"]:
                 found += filter(None, [self.machine.checkpoints.unreadable(folder["path"])])
         return [f"{candidate.service['name']}: {text}" for text in found]
 
