@@ -187,6 +187,15 @@ class FromInventory(Request[Reply]):
 @dataclass
 class Survey(FromInventory[Surveyed]):
     driver_done: bool = False  # the driver's role has had its turn, so the GPUs must work now
+    router_only: bool = False  # the run's tags leave out all else, so no service is looked at
+
+
+@dataclass
+class SetKeys(Request[Done]):
+    """Put the router's keys in force and nothing else, after a run has stopped for some other reason."""
+
+    layout: dict[str, str]
+    settings: dict[str, Any]  # the router's
 
 
 @dataclass
@@ -307,8 +316,11 @@ class ReadOverview(Request[Overview]):
     """From the host's records alone."""
 
 
+@dataclass
 class ReadStatus(Request[Status]):
     """The records beside what really runs."""
+
+    has_token: bool = False  # the inventory gives one for the hub
 
 
 @dataclass
