@@ -14,7 +14,7 @@ from ..base.files import locked, make_folder, write_atomic
 from ..base.layout import SERVICE_USER
 from ..base.progress import Progress, silent
 from ..base.specs import CheckpointSpec
-from . import folder
+from . import access, folder
 from .files import ADAPTER_CONFIG, CONFIGS, check_adapter, is_tensors, parse_object
 from .options import COMMIT, Options, repo_and_revision
 from .store import Entry, entries, read_pins, write_pin
@@ -112,7 +112,10 @@ def copy_small_files(pinned: CheckpointSpec, store: Path, settings: Mapping[str,
     from .fetch import Fetch
 
     fetch = Fetch(_entry(pinned, store), Options.from_settings(settings))
-    for file in fetch.files():
+    files = fetch.files()
+    if fetch.private or fetch.entry.is_private():
+        access.close(make_folder(to))
+    for file in files:
         if not is_tensors(file):
             make_folder((to / file.path).parent)
             write_atomic(to / file.path, fetch.read(file))
@@ -198,7 +201,12 @@ def ensure(
         changed = fetch.converge(progress)
         if pinned_at not in (None, wanted):
             write_pin(store, repo, revision, wanted, move=True)
-    return {"changed": changed or pinned_at != wanted, "path": str(entry.path), "commit": entry.commit}
+    result = {"changed": changed or pinned_at != wanted, "path": str(entry.path), "commit": entry.commit}
+    if fetch.kept:
+        result["warnings"] = [
+            f"An edited file of {entry.identity} was replaced, and is kept as {path}." for path in fetch.kept
+        ]
+    return result
 
 
 @_disk_errors()
@@ -216,6 +224,35 @@ def stored(store: Path) -> list[dict[str, Any]]:
     ]
 
 
+@_disk_errors()
+def known_path(spec: CheckpointSpec, store: Path) -> str | None:
+    """The folder that a spec means on this host, if that can be told with no network."""
+    if spec.get("path"):
+        return spec["path"]
+    repo, revision = repo_and_revision(spec)
+    commit = revision if COMMIT.fullmatch(revision) else read_pins(store, repo).get(revision)
+    return str(Entry(store.absolute(), repo, commit).path) if commit else None
+
+
+def _exposed(store: Path, has_token: bool) -> list[Entry]:
+    """Nothing says which of the weights that are there took a token, so with one, all count as private."""
+    has_token = has_token or bool(os.environ.get("HF_TOKEN"))
+    return [each for each in entries(store.absolute()) if each.needs_closing(has_token)]
+
+
+@_disk_errors()
+def exposed(store: Path, has_token: bool) -> list[str]:
+    """The private checkpoints that are not left to root and the engines' group alone."""
+    return [each.identity for each in _exposed(store, has_token)]
+
+
+@_disk_errors()
+def close(store: Path, has_token: bool) -> None:
+    """Close what `exposed` lists."""
+    for each in _exposed(store, has_token):
+        each.close()
+
+
 def keep(spec: CheckpointSpec, commit: str, store: Path) -> None:
     """Have prune spare a stored checkpoint, although no release may use it."""
     with suppress(OSError):  # nothing can be pruned from a store that cannot be written
@@ -224,7 +261,12 @@ def keep(spec: CheckpointSpec, commit: str, store: Path) -> None:
 
 @_disk_errors()
 def remove(store: Path, path: str | Path) -> None:
-    """Delete a checkpoint that `stored` lists. Its pin stays, so its branch still means the same commit."""
+    """Delete a checkpoint that `stored` lists. Its pin stays, so its branch still means the same commit.
+
+    A file that somebody added or edited stays too.
+    """
+    from .transfer import damaged
+
     entry = next((each for each in entries(store.absolute()) if each.path == Path(path).absolute()), None)
     if entry is None and not os.path.lexists(path):
         return
@@ -232,6 +274,7 @@ def remove(store: Path, path: str | Path) -> None:
         raise HearthError(f"{path} is not a checkpoint that hearth.sglang downloaded to {store}, so it stays.")
     try:
         with locked(entry.lock, wait=False):
-            entry.delete()
+            manifest = entry.manifest()
+            entry.delete(damaged(entry.path, entry.written_to(manifest.files if manifest else []), silent))
     except BlockingIOError:
         raise HearthError(f"{entry.identity} is being downloaded or verified. Remove it afterwards.") from None

@@ -25,6 +25,8 @@ class Fetch:
         self.sources = sources_of(entry.repo, options)
         self._small: dict[File, bytes] = {}
         self._listed: list[File] = []
+        self.private = bool(options.token)
+        self.kept: list[Path] = []  # the edits that a repair replaced
 
     def files(self) -> list[File]:
         """What the checkpoint consists of: by its manifest, else by the first source that has it and lets us in."""
@@ -51,6 +53,7 @@ class Fetch:
         for file in files:
             if not file.has_hash:
                 raise HearthError(f"{label} gives no hash for {file.path}, so it cannot be verified. Check the source.")
+        self.private = self.private or source.private
         passed = self.sources.index(source)  # a cache that cannot list the files may still have most of them
         self.sources = [each for n, each in enumerate(self.sources) if n >= passed or isinstance(each, HubCache)]
         return files
@@ -109,7 +112,7 @@ class Fetch:
         if self.entry.manifest() is None:
             self.check_space(self.absent())
             return True
-        return bool(damaged(self.entry.path, self.suspects(), progress))
+        return bool(damaged(self.entry.path, self.suspects(), progress)) or self.entry.needs_closing(self.private)
 
     def absent(self) -> list[File]:
         return [file for file in self.files() if size_of(self.entry.path / file.path) != file.size]
@@ -117,23 +120,30 @@ class Fetch:
     def converge(self, progress: Progress) -> bool:
         """Return whether the checkpoint changed. A file that was only touched is hashed, and is no change."""
         entry = self.entry
+        exposed = entry.manifest() is not None and entry.needs_closing(self.private)
+        if exposed:
+            entry.close()
         if entry.manifest() and not self.suspects():
-            return False
+            return exposed
         with self._turn(progress):
             before, files = entry.manifest(), self.files()
             needed = damaged(entry.path, self.suspects(), progress)
+            self.kept = entry.keep_edits(needed)
             if needed and before:
                 entry.distrust(before, needed)
+            if needed:
+                self.check_space(needed)
+                make_folder(entry.partial)
+            if self.private or entry.is_private():
+                entry.close()
             if needed:
                 self._gather(needed, progress)
             if needed or before is None or entry.doubts(before):
                 entry.publish(files, needed)
-            return bool(needed) or before is None
+            return exposed or bool(needed) or before is None
 
     def _gather(self, files: list[File], progress: Progress) -> None:
         entry, twins = self.entry, self._twins(files)
-        self.check_space(files)
-        make_folder(entry.partial)
         for file in files:
             part = entry.part(file)
             if file in self._small and not part.exists():

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from ..base.errors import HearthError
 from ..system.http import follow
+from .access import is_public
 from .files import File, from_manifest, parse_object
 from .hub_cache import CachedRepo
 from .options import COMMIT, Options
@@ -21,6 +22,7 @@ from .web import BLOCK, Client, Patience, Refused, Transient
 
 # The hub's CDN refuses a plain GET of a file over 50 GB, and serves it in ranges.
 WINDOW = 16_000_000_000
+_PRIVATE = "On the mirror's host, only root and the group sglang can read private weights."
 
 T = TypeVar("T")
 Stream = tuple[int, Iterator[bytes]]  # the offset of the first byte, and the bytes
@@ -31,6 +33,7 @@ class Source(ABC):
 
     def __init__(self, place: str, repo: str, options: Options) -> None:
         self.place, self.repo, self.options = place, repo, options
+        self.private = False  # whether what it last listed is kept from other accounts there
 
     @abstractmethod
     def resolve(self, revision: str) -> str:
@@ -253,6 +256,7 @@ class Mirror(Source):
         manifest = self._record(f"{commit}.json", commit)
         try:
             if (manifest["repo"], manifest["commit"]) == (self.repo, commit):
+                self.private = bool(manifest.get("private"))
                 return from_manifest(manifest)
         except (KeyError, TypeError):
             pass
@@ -286,7 +290,8 @@ def _local_stream(place: str, path: Path, file: File, offset: int) -> Iterator[S
 
 
 def _unreadable(place: str, name: str, error: OSError) -> HearthError:
-    return HearthError(f"Cannot read {name} on the mirror {place} ({error.strerror}). Check the mount.")
+    fix = f"Check the mount. {_PRIVATE}" if isinstance(error, PermissionError) else "Check the mount."
+    return HearthError(f"Cannot read {name} on the mirror {place} ({error.strerror}). {fix}")
 
 
 class HubCache(Source):
@@ -311,6 +316,8 @@ class HubCache(Source):
             raise self._lacks(f"{self.repo} at {commit}")
         if lacking := self.cached.lacks(commit):
             raise self._lacks(f"{', '.join(lacking[:5])} of {self.repo} at {commit}")
+        paths = [self.cached.path(commit, file) for file in files]
+        self.private = not all(is_public(path) for path in paths if path)
         return files
 
     def stream(self, commit: str, file: File, offset: int) -> AbstractContextManager[Stream]:
@@ -347,7 +354,8 @@ class WebMirror(Mirror):
             raise self._refused(file.path, refusal) from None
 
     def _refused(self, name: str, refusal: Refused) -> HearthError:
-        return HearthError(f"Cannot get {name} from the mirror. {refusal} Serve the whole store at {self.place}.")
+        fix = f"Serve the whole store at {self.place}." + (f" {_PRIVATE}" if self.private else "")
+        return HearthError(f"Cannot get {name} from the mirror. {refusal} {fix}")
 
 
 def sources_of(repo: str, options: Options) -> list[Source]:

@@ -102,6 +102,7 @@ def _is_sound_link(path: Path, file: File, batch: Batch) -> bool:
         return False
     with open(path, "rb", buffering=0) as stream:
         if batch.hash(file, stream).hexdigest() == file.hash:
+            os.fsync(stream.fileno())  # whoever wrote it may not have
             return True
     path.unlink()
     return False

@@ -47,6 +47,16 @@ def pin(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], refresh: 
     return _answered(spec, answer) if answer else spec
 
 
+def known_id(spec: EngineSpec, layout: Layout) -> str | None:
+    """The id of the build that a spec means on this host, if that can be told with no network."""
+    if _has_pin(spec):
+        answer = store.recall(layout, _question(spec))
+        return build_id(_answered(spec, answer)) if answer else None
+    with suppress(HearthError):  # a working tree may be gone
+        return build_id(pin(spec, layout, {}))
+    return None
+
+
 def _resolve(spec: EngineSpec, settings: Mapping[str, Any], refresh: bool) -> str | None:
     from . import git, image
 

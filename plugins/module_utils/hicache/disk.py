@@ -7,16 +7,20 @@ A missing page is only a cache miss.
 from __future__ import annotations
 
 import os
+import re
+import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..base.ownership import DIGEST
 from ..base.specs import DISK_BOUND, STORAGE_DIR
 from .shape import is_early
 
 # For an engine that writes on between two looks, trimming starts below the budget.
 _HIGH, _LOW = 0.9, 0.8
+_PAGE_KEY = re.compile("[0-9a-f]{64}")
 
 
 class Tier(NamedTuple):
@@ -42,7 +46,7 @@ def tier_of(release: Mapping[str, Any]) -> Tier | None:
 
 
 def trim(tiers: Iterable[Tier], root: Path) -> int:
-    """Delete the least recently used pages, and return their bytes. Other folders in `root` get what `tiers` leave."""
+    """Delete the least recently used pages, and return their bytes. Earlier tiers in `root` get what `tiers` leave."""
     shared: dict[Path, Tier] = {}
     for tier in tiers:
         other = shared.get(tier.folder, Tier(tier.folder, 0, True))
@@ -56,27 +60,45 @@ def trim(tiers: Iterable[Tier], root: Path) -> int:
         dropped = _drop(pages, int(budget * _LOW)) if used > high else 0
         freed += dropped
         room += int(budget * _HIGH) - used + dropped
-    earlier = [page for folder in root.glob("*") if folder not in shared for page in _pages(folder)]
+    engines = {folder.lstat().st_uid for folder in shared if folder.is_dir()}
+    others = {folder for engine in engines for folder in made_for(engine, root)} - shared.keys()
+    earlier = [page for folder in others for page in _pages(folder)]
     return freed + _drop(earlier, max(0, room))
 
 
 def still_needed(budget_gb: float, root: Path) -> int:
     """The free bytes that the tier may yet take. What it holds already is part of its budget."""
-    used = sum(page.size for folder in root.glob("*") for page in _pages(folder))
+    used = sum(page.size for folder in _named_like_tiers(root) for page in _pages(folder))
     return max(0, round(budget_gb * 1e9) - used)
+
+
+def made_for(engine: int, root: Path) -> list[Path]:
+    """The folders in `root` that we made for the account with this uid."""
+    return [folder for folder in _named_like_tiers(root) if folder.lstat().st_uid == engine]
+
+
+def _named_like_tiers(root: Path) -> list[Path]:
+    named = [path for path in root.glob("*") if re.fullmatch(DIGEST, path.name)]
+    return sorted(path for path in named if path.is_dir() and not path.is_symlink())
+
+
+def is_page(name: str, owner: int, engine: int) -> bool:
+    """The two are uids. An image's engine may have written as root, and then only SGLang's key in the name tells."""
+    return name.endswith(".bin") and (owner == engine or _PAGE_KEY.match(name) is not None)
 
 
 def _pages(folder: Path) -> list[_Page]:
     """The engine can write here and we are root, so no link is followed."""
-    found = []
+    pages = []
     if folder.is_dir() and not folder.is_symlink():
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            engine = folder.stat().st_uid
             for entry in entries:
                 with suppress(FileNotFoundError):
-                    if entry.name.endswith(".bin") and entry.is_file(follow_symlinks=False):
-                        stat = entry.stat(follow_symlinks=False)
-                        found.append(_Page(max(stat.st_atime, stat.st_mtime), stat.st_size, entry.path))
-    return found
+                    found = entry.stat(follow_symlinks=False)
+                    if stat.S_ISREG(found.st_mode) and is_page(entry.name, found.st_uid, engine):
+                        pages.append(_Page(max(found.st_atime, found.st_mtime), found.st_size, entry.path))
+    return pages
 
 
 def _drop(pages: list[_Page], keep: int) -> int:

@@ -7,10 +7,14 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ..base import files
+from ..base import files, ownership
+from . import caches as engine_caches
+from . import links
 
 write, read_record, write_record = files.write_atomic, files.read_record, files.write_record
-real_path, sync = Path.resolve, os.sync
+real_path, reached, sync = Path.resolve, links.reached, os.sync
+remove_if_empty = ownership.remove_if_empty
+caches, remove_cache = engine_caches.caches, engine_caches.remove_cache
 
 
 def read(path: Path) -> bytes | None:

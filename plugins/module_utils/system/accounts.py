@@ -32,6 +32,13 @@ def groups_of(account: pwd.struct_passwd) -> list[int]:
     return os.getgrouplist(account.pw_name, account.pw_gid)
 
 
+def ensure_group(name: str) -> int:
+    """Returns the id of a group, which is made as a system group if there is none."""
+    if not group_ids(name):
+        run(["groupadd", "--system", "--force", name])
+    return grp.getgrnam(name).gr_gid
+
+
 def create(name: str, home: str = "/nonexistent") -> None:
     """Make a system account with no login, in the group of its name."""
     group = ["--gid", name] if existing_groups(name) else ["--user-group"]
