@@ -20,7 +20,7 @@ def measure() -> list[dict[str, Any]]:
             ("checkpoint 10 times larger", [service(model="test/large", gpu=1)]),
             ("8 services", [service(f"s{gpu}", gpu=gpu, model="test/base") for gpu in range(8)]),
         ):
-            timed(site.want(*services), "site")
+            timed(site.want(*services, allow_downtime=True), "site")
             ours, ping = medians(in_turn(site))
             rows.append(row(f"converged / ping: {name}", ours / ping, 2, f"{ours:.2f} s beside {ping:.2f} s"))
     return rows

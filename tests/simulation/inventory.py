@@ -25,6 +25,7 @@ class Service(NamedTuple):
     memory: int = 30
     standby: str = ""  # what of it has to leave a shared card: its weights, or only its pool
     share: float | None = None
+    allow_downtime: bool = False
 
 
 BULKY = -1
@@ -61,6 +62,7 @@ def _spec(service):
         "needs": {"host_memory_gb": service.memory},
         "gates": {"health": health},
         "state": service.state,
+        "allow_downtime": service.allow_downtime,
     }
 
 
@@ -68,7 +70,7 @@ def legacy_spec():
     return _resolved()["adopt"][0]
 
 
-def inventory(services, adopt=False, approval="none", update_gpu_pins=False, **options):
+def inventory(services, adopt=False, approval="none", update_gpu_pins=False, allow_downtime=True, **options):
     promote = {"approval": approval, "approval_expiry": APPROVAL_EXPIRY, "allow_empty": True}
     promote.update({"reinstall": False, "require_way_back": True, **options})
     wanted = {"services": [_spec(each) for each in sorted(services)], "adopt": [legacy_spec()] if adopt else []}
@@ -81,7 +83,7 @@ def inventory(services, adopt=False, approval="none", update_gpu_pins=False, **o
         "restart": [],
         "update_pins": False,
         "update_gpu_pins": update_gpu_pins,
-        "allow_downtime": True,
+        "allow_downtime": allow_downtime,
     }
 
 

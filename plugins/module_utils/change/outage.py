@@ -1,11 +1,12 @@
-"""How long a plan takes each alias down, by what earlier starts have shown."""
+"""Which aliases a plan takes down: for how long, by what earlier starts have shown, or for good."""
 
 from __future__ import annotations
 
-from ..generation.state import Generation
+from ..generation.state import Generation, routes_of
 from ..standby import notices
 from .planning import Plan, Snapshot
 from .progress import last_start
+from .trouble import load_trouble
 
 
 def outage_lengths(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[str, str]:
@@ -21,4 +22,28 @@ def outage_lengths(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[
         if waking := ", ".join(name for name in starts if name in woken):
             length = f"{length}, and while {waking} wakes" if loads or sleep else f"only while {waking} wakes"
         found[alias] = f"{alias} will be down {length}"
+    return found
+
+
+def live_aliases(snapshot: Snapshot, committed: Generation) -> dict[str, str]:
+    """The release behind each alias that answers, or that will once its engine has loaded again."""
+    trouble, live = load_trouble(snapshot.machine), {}
+    for alias, owner in routes_of(committed).items():
+        if owner and not (trouble and owner in trouble.failed):
+            live[alias] = owner
+    for alias, owner in snapshot.routes.items():
+        if owner:
+            live[alias] = owner
+    loaded = {release.id for release in snapshot.occupying}
+    return {alias: owner for alias, owner in sorted(live.items()) if owner in loaded}
+
+
+def endings(snapshot: Snapshot, committed: Generation, target: Generation) -> dict[str, str]:
+    """For each live alias that nothing would answer in the target, a clause that says so."""
+    found, owners = {}, routes_of(target)
+    for alias in live_aliases(snapshot, committed):
+        if alias not in owners:
+            found[alias] = f"{alias} will no longer be served"
+        elif owners[alias] is None:
+            found[alias] = f"{alias} will be down for as long as its service is parked"
     return found

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ..evidence.attempt import speed_words
 from ..generation import describe
 from ..generation.ledger import Ledger
-from ..generation.state import Generation, load_state, started
+from ..generation.state import Generation, load_state
 from ..protocol import Diff
 from .lease import load_change
-from .outage import outage_lengths
+from .outage import endings, outage_lengths
 from .overview import live_generation
 from .planning import Plan, Snapshot
 
@@ -22,10 +22,8 @@ def preview(snapshot: Snapshot, plan: Plan, target: Generation) -> tuple[list[st
         then, now = (ledger.page(each).services.get(name) for each in (target, live))
         if then and now and then.speed and now.speed and then.speed != now.speed:
             lines += [f"  speed now:  {speed_words(now.speed)}", f"  speed then: {speed_words(then.speed)}"]
-    outages = [f"OUTAGE: {text}." for text in outage_lengths(snapshot, plan, live).values()]
-    kept = {alias for member in started(target).values() for alias in member["aliases"]}
-    ended = sorted(alias for alias, owner in snapshot.routes.items() if owner and alias not in kept)
-    outages += [f"OUTAGE: {alias} will no longer be served." for alias in ended]
+    down = {**outage_lengths(snapshot, plan, live), **endings(snapshot, live, target)}
+    outages = [f"OUTAGE: {text}." for text in down.values()]
     lines += outages or ([] if plan.idle else ["No alias that works now goes down."])
     before, after = (describe.as_text(each, snapshot.releases) for each in (live, target))
     names = [f"generation {each['number']}" for each in (live, target)]

@@ -26,7 +26,7 @@ from ..standby.choice import Choice, choose
 from . import damage
 from .model import Change
 from .obstacles import port_taken
-from .outage import outage_lengths
+from .outage import endings, live_aliases, outage_lengths
 from .planning import Snapshot, plan_change, why_unstartable
 
 
@@ -134,6 +134,9 @@ class Proposal:
 
     def outage_notices(self) -> dict[str, str]:
         """For each alias that would be down, how long that is likely to last."""
+        return {**self._interruptions(), **endings(self.snapshot, self.state.current, self.target)}
+
+    def _interruptions(self) -> dict[str, str]:
         lengths = outage_lengths(self.snapshot, self.plan, self.state.current)
         return {alias: f"{text}, plus its gates" for alias, text in lengths.items()}
 
@@ -219,18 +222,41 @@ class Proposal:
                 f"{current['number']} runs, or fix it. To install it again anyway, add -e promote_reinstall=true."
             )
             found.append(error("rolled-back", message))
+        if not self.inventory["allow_downtime"]:
+            found += self._refused_interruptions() + self._refused_endings()
+        return found
+
+    def _refused_interruptions(self) -> list[Finding]:
         owners = routes_of(self.target)
         allowed = {each.identity.id for each in self.binding.candidates if each.service["allow_downtime"]}
-        refused = [text for alias, text in self.outage_notices().items() if owners[alias] not in allowed]
-        if refused and not self.inventory["allow_downtime"]:
+        refused = [text for alias, text in self._interruptions().items() if owners[alias] not in allowed]
+        if refused:
             shared = any(each.identity.gpu_share for each in self.binding.candidates)
             smaller = ", or a gpu_share that fits beside the old one" if shared else ""
             message = (
                 f"The old and new releases cannot run together, so {'; '.join(refused)}. "
                 f"Give the service other GPUs{smaller}, or accept the outage with -e allow_downtime=true."
             )
-            found.append(error("downtime", message))
-        return found
+            return [error("downtime", message)]
+        return []
+
+    def _refused_endings(self) -> list[Finding]:
+        """A service's own `allow_downtime` covers the aliases that it has now, as long as the inventory names it."""
+        if not self.target["services"] and self.options["allow_empty"]:
+            return []
+        snapshot, current, refused = self.snapshot, self.state.current, []
+        allowed = {each.service["name"] for each in self.binding.candidates if each.service["allow_downtime"]}
+        owners = live_aliases(snapshot, current)
+        for alias, text in endings(snapshot, current, self.target).items():
+            if snapshot.releases[owners[alias]].service not in allowed:
+                refused.append(text)
+        if refused:
+            message = (
+                f"The inventory takes away what callers use now: {'; '.join(refused)}. "
+                "Check that the inventory is up to date. If you mean it, accept the outage with -e allow_downtime=true."
+            )
+            return [error("downtime", message)]
+        return []
 
     def require_way_back(self) -> None:
         staying, members = releases_of(self.target), started(self.state.current)
