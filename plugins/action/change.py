@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from ansible.errors import AnsiblePromptInterrupt, AnsiblePromptNoninteractive
+from ansible.errors import AnsibleConnectionFailure, AnsiblePromptInterrupt, AnsiblePromptNoninteractive
 
 from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
@@ -18,6 +20,7 @@ from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Pha
 
 LONG = ("read", "sleep", "wake", "start", "together", "prove", "prove_routed", "drain", "measure")
 NOTHING: Result = {"steps": []}
+TOO_SLOW = re.compile(r"\S+ failed its \w+ speed gate: ")
 ANSWERS = {b"yes": Approval.GIVEN, b"y": Approval.GIVEN, b"no": Approval.REFUSED, b"n": Approval.REFUSED}
 
 
@@ -31,7 +34,16 @@ class ActionModule(HearthAction):
             run = self.board.run()
             if outcome is Outcome.FAILED or self.host in chain(*run.promote[:1]):  # a lost host, only if a canary
                 self.board.save_run(replace(run, halted=run.halted or f"The rollout stopped at {self.host}."))
-        return super().failed(outcome, message)
+        result = super().failed(outcome, message)
+        if outcome is Outcome.FAILED and self.progress.overview:
+            self._look_again()
+        return result
+
+    def _look_again(self) -> None:
+        """The summary says what serves after the failure, not what the run saw when it began."""
+        with suppress(HearthError, AnsibleConnectionFailure):
+            self.progress.overview, self.progress.in_doubt = self.ask(protocol.ReadOverview()), False
+            self.save()
 
     def may_drop_host(self) -> bool:
         return False  # Ansible would end the playbook when a whole batch is unreachable
@@ -195,10 +207,17 @@ class ActionModule(HearthAction):
         return ANSWERS.get(answer.strip().lower(), Approval.UNANSWERED)
 
     def prove_rollback(self, services: list[str]) -> Result:
-        """Service is back already. What the full gates find is reported, and undoes nothing."""
-        proved = self.ask(protocol.ProveRollback(services))
-        self.progress.report, self.progress.failures = proved, proved["failures"]
+        """Service is back, and stays. Callers share the engine by now, so being slower alone fails no run."""
+        proved = self.progress.report = self.ask(protocol.ProveRollback(services))
+        lines = [f"NOT PROVEN: {failure}" for failure in proved["failures"]]
+        if not all(map(TOO_SLOW.match, proved["failures"])):
+            advice = (
+                "What to do: The rollback stands, and keeps serving. Find the cause in the evidence, go further back "
+                "with -e promote_rollback_to=N, or run site.yml with an inventory that works."
+            )
+            raise HearthError("\n".join([*lines, advice]))
+        self.progress.failures = proved["failures"]
         self.save()
         if not self.board.run().hosts:  # or the summary says it
-            self.say(f"NOT PROVEN: {failure}" for failure in proved["failures"])
+            self.say(lines)
         return {}

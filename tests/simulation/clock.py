@@ -27,13 +27,14 @@ class Clock:
 
     def __init__(self):
         self.now = self.booted = self.changed = 0.0
+        self.error = 0  # seconds by which the wall clock is ahead
         self.processes, self.timers, self.serial = [], [], 100
         self.main, self.halted = getcurrent(), False
 
     current = staticmethod(getcurrent)
 
     def time(self):
-        return EPOCH + self.now
+        return EPOCH + self.now + self.error
 
     def monotonic(self):
         return self.now - self.booted

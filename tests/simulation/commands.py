@@ -9,12 +9,12 @@ from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import H
 from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import load_change, pending_change
 from ansible_collections.hearth.sglang.plugins.module_utils.change.outrank import last_rollback
 from ansible_collections.hearth.sglang.plugins.module_utils.change.proposal import Proposal
-from ansible_collections.hearth.sglang.plugins.module_utils.guard import daemon, main
+from ansible_collections.hearth.sglang.plugins.module_utils.guard import boot, daemon, main
 from ansible_collections.hearth.sglang.plugins.module_utils.guard.watchdog import Watchdog
 from ansible_collections.hearth.sglang.plugins.module_utils.operations.table import OPERATIONS
 from ansible_collections.hearth.sglang.plugins.module_utils.rehearsal.run import rehearse
 
-from .clock import Killed
+from .clock import EPOCH, Killed
 from .machine import MEMORY
 
 TASK = 0.4  # seconds between two of Ansible's tasks
@@ -25,9 +25,9 @@ class Command:
 
     def __init__(self, machine, name, *arguments):
         self.machine, self.clock, self.name, self.arguments = machine, machine.clock, name, arguments
-        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(self.clock.time()))
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(EPOCH + self.clock.now))  # the controller's own clock
         self.run, self.began = f"{stamp}-{self.clock.number():04x}", self.clock.now
-        self.opened = self.error = self.reply = self.proposal = self.known_rollback = None
+        self.opened = self.closed = self.error = self.reply = self.proposal = self.known_rollback = None
         self.succeeded = self.interrupted = self.disturbed = self.outranked = False
         self.took_down, self.refused, self.on_end = set(), set(), lambda: None
         self.process = self.clock.spawn(name, self._work)
@@ -169,7 +169,7 @@ class Guard:
         self.restart(crashed=True)
 
     def _keep(self):
-        daemon.wait_for_gpus(self.machine)
+        boot.wait_for_gpus(self.machine)
         while True:
             daemon.tick(self.machine)
             # It looks less often while a command is at work, which saves a fifth of the simulation's time.

@@ -71,8 +71,12 @@ def _servers(machine, card, fate):
     machine.disk.write(machine.layout.units / release.unit, _unit(card))
     servers.reload()
     yield "laid down", [look(), holds(), engines.is_ready(release), engines.alive(target, 5)["passed"]]
+    began = machine.clock.time()
     servers.start(release, 60)
     until(lambda: engines.is_ready(release))
+    first, again = servers.inspect(release), servers.inspect(release)
+    spent = machine.clock.time() - began + 0.1
+    yield "its start", [abs(first.started - began) < spent, first.started == again.started, 0 < first.age < spent]
     yield "started", [look(), holds(), engines.alive(target, 60)["passed"], answers(60)]
     servers.start(release, 60)
     yield "started twice", look()

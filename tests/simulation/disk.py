@@ -77,6 +77,15 @@ class Disk:
                 self.free += _size(content)
             self.on_change(each, None)
 
+    caches, remove_cache = folders, remove
+
+    def remove_if_empty(self, folder):
+        if not any(name.startswith(f"{folder}/") for name in self.files):
+            self.children.get(str(folder.parent), {}).pop(str(folder), None)
+
+    def reached(self, starts, folders, roots):
+        return set(folders) & {folder for start in starts for folder in (start, *start.parents)}
+
     def sync(self):
         pass
 

@@ -26,6 +26,7 @@ class Service(NamedTuple):
     standby: str = ""  # what of it has to leave a shared card: its weights, or only its pool
     share: float | None = None
     allow_downtime: bool = False
+    folder: str = ""  # of the user's, in place of a model from the hub
 
 
 BULKY = -1
@@ -48,6 +49,7 @@ def _spec(service):
     (base,) = _resolved()["services"]
     case = {"name": "long", "prompt": "words " * 60_000, "expect": "words"}
     health = {"extra_body": case} if service.gates == BULKY else {"max_tokens": 100 + service.gates}
+    from_hub = {"repo": f"org/{service.name}{service.version // 2}", "revision": "main"}
     return {
         **base,
         "name": service.name,
@@ -55,7 +57,7 @@ def _spec(service):
         "served_name": f"{service.name}{service.version}",
         "gpus": list(service.cards),
         "gpu_share": service.share,
-        "checkpoint": {"repo": f"org/{service.name}{service.version // 2}", "revision": "main"},
+        "checkpoint": {"path": service.folder} if service.folder else from_hub,
         "args": _ARGS[service.standby],
         "standby": bool(service.standby),
         "env": {"TRAIT": service.trait},

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
+from ansible_collections.hearth.sglang.plugins.module_utils.engine import identity
 from ansible_collections.hearth.sglang.plugins.module_utils.engine.integrity import Integrity
 from ansible_collections.hearth.sglang.plugins.module_utils.machine.config import HostConfig
 from ansible_collections.hearth.sglang.plugins.module_utils.system.memory import Memory
@@ -43,7 +44,7 @@ class Cards(Part):
             users = [{"pid": pid, "process": "python", "memory": size, "unit": None} for pid, size in held.items()]
             card = {"index": index, "uuid": uuid, "name": "card", "memory_total": CARD, "fault": None}
             gpus.append({**card, "memory_used": sum(held.values()), "holders": users if holders else []})
-        return {"state": "working", "gpus": gpus, "problem": None, "container": None}
+        return {"state": "working" if gpus else "broken", "gpus": gpus, "problem": None, "container": None}
 
     def bandwidths(self):
         return {gpu["uuid"]: 10**12 for gpu in self.facts(probe=False)["gpus"]}
@@ -125,6 +126,9 @@ class Builds(Part):
         super().__init__(machine)
         self.present, self.edited = set(), {}
 
+    def known_id(self, spec, layout):
+        return identity.build_id(spec)
+
     def status(self, layout, build_id):
         record = {"kind": "wheel", "python": "/b/python", "command": ["/b/sglang"], "patches": [], "version": "0.0.1"}
         return record if build_id in self.present else None
@@ -152,11 +156,14 @@ class Checkpoints(Part):
     def __init__(self, machine):
         super().__init__(machine)
         self.present, self.kept = set(), set()
+        self.editions = {}  # a folder of the user's -> what was last saved there
 
     def pin(self, spec, store, settings, refresh):
-        return {**spec, "revision": "1" * 40}
+        return spec if "path" in spec else {**spec, "revision": "1" * 40}
 
     def status(self, pinned, store):
+        if folder := pinned.get("path"):
+            return {"ready": True, "path": folder, "identity": f"folder@{self.editions.get(folder, 0)}"}
         path = f"{store}/{pinned['repo']}"
         return {"ready": path in self.present, "path": path, "identity": pinned["repo"], "problem": "It is missing."}
 
@@ -166,6 +173,12 @@ class Checkpoints(Part):
 
     def copy_small_files(self, pinned, store, settings, to):
         self.machine.disk.write(to / "config.json", "{}")
+
+    def known_path(self, spec, store):
+        return spec.get("path") or f"{store}/{spec['repo']}"
+
+    def exposed(self, store, has_token):
+        return []
 
     def unreadable(self, path):
         return None
@@ -214,7 +227,7 @@ class FakeMachine:
         self.lost_cards, self.taken_cards, self.taken_ports, self.taken_memory = set(), set(), set(), 0
         self.gated, self.failed_a_gate, self.journal, self.witness = set(), set(), [], Unwatched()
         self.card_order, self.commands = list(CARDS), Counter()
-        self.reads_until = 0
+        self.reads_until, self.late_cards = 0, set()  # those of the lost cards that will come by themselves
 
     def obstacle(self, release, beside=()):
         """Why an engine of this release would die while it starts beside these others, if it would."""
@@ -240,11 +253,24 @@ class FakeMachine:
         for process in list(self.clock.processes):
             self.clock.kill(process)
         self.clock.timers.clear()
+        self._cards_appear()
         self.clock.now += 30
         self.clock.booted, self.router.profile = self.clock.now, None
         self.disk.boot()
         self.servers.boot()
         self.clock.touch()
+
+    def delay_cards(self, cards, seconds):
+        """Just after a boot."""
+        self.late_cards = set(cards) - self.lost_cards
+        self.lost_cards |= self.late_cards
+        for engine in self.servers.engines():
+            if self.late_cards.intersection(engine.release.gpus):
+                self.servers.crash(self.servers.unit(engine.release))
+        self.clock.after(seconds, self._cards_appear)
+
+    def _cards_appear(self):
+        self.lost_cards, self.late_cards = self.lost_cards - self.late_cards, set()
 
     def repair(self):
         """Cards come back, strangers leave and the disk has room. What was deleted or damaged stays so."""

@@ -19,11 +19,13 @@ from .story import DAMAGE, with_a_past
 from .witness import PROOF, ROLLBACKS
 
 PASTS = 100
+NOTICE = 75  # seconds for the guard to see a card: the watchdog's round, and the clock's oversleeping
 HARMLESS = ("slow", "status")  # after a counted fault with one of these words, the sequence can go on
 PARTS = [("seconds", n) for n in (1, 5, 12, 25, 40, 65)] * 2 + [("effects", n) for n in range(1, 30)]
 which = one_of(range(6))
 reach = one_of([None] * 80 + PARTS)
 pause = one_of([0, 0, 5, 30, 70, 200])
+wait = one_of([None, None, 0, 5, 40, 100])
 edits = one_of([(edit, name) for edit in EDITS for name in "aabc"])
 traits = one_of([""] * 8 + ["slow", "slow", "wrong", "crashes", "hangs", "fails_routed"])
 
@@ -250,9 +252,29 @@ class Host(RuleBasedStateMachine):
     @event(alarming=True, card=one_of(CARDS))
     def lose_card(self, card):
         self.machine.lost_cards.add(card)
+        self.machine.late_cards.discard(card)
         for engine in self.servers.engines():
             if card in engine.release.gpus:
                 self.servers.crash(self.servers.unit(engine.release))
+
+    @event(cards=one_of([CARDS[:1], CARDS[1:2], CARDS[2:], CARDS]), late=one_of([10, 50, 200, 400, 2000]), pause=wait)
+    def boot_with_late_cards(self, cards, late, pause):
+        """With no pause, nothing else happens until all that waited for the cards should be back."""
+        witness, committed = self.witness, self.story.memory.committed
+        self.story.reboot()
+        names = witness.down(committed) if witness.is_sound() else []
+        self.machine.delay_cards(cards, late)
+        if pause is None and names:
+            fair = late + NOTICE + 2 * (max(load_seconds(witness.releases[name]) for name in names) + PROOF)
+            back = self.clock.run(fair, lambda: not self.machine.late_cards and not witness.down(committed))
+            witness.require(back, "slow boot: late cards", f"Over {fair} s.")
+        self.clock.run(pause or 0)
+
+    @event(disturbs=False, alarming=True, seconds=one_of([7200, -7200, 10**8, -(10**8), 90, -90]), pause=pause)
+    def step_the_clock(self, seconds, pause):
+        """It excuses nothing, not even in a command that is under way."""
+        self.clock.error += seconds
+        self.clock.run(pause)
 
     @event(alarming=True)
     def fill_disk(self):

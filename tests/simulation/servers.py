@@ -66,7 +66,8 @@ class Unit:
     state: str = "stopped"
     engine: Engine | None = None
     invocation: str = ""
-    started: float = 0
+    started: float = 0  # by the wall clock
+    launched: float = 0
     restarts: int = 0
     window: float = 0  # when the start limit's interval began
     starts: int = 0  # within it
@@ -116,6 +117,7 @@ class Servers:
         pool = max(0, min(pool, 8 * GB) if "max-total-tokens" in getattr(release, "args", {}) else pool)
         engine = unit.engine = Engine(release, self.clock.number(), now, pool=pool, waiting=True)
         unit.state, unit.invocation, unit.started = "running", f"invocation-{engine.pid}", self.clock.time()
+        unit.launched = now
         self._load(unit, engine, fate)
 
     def _load(self, unit, engine, fate):
@@ -159,9 +161,8 @@ class Servers:
         unit = self.units.get(release.unit)
         if unit is None or unit.state == "stopped":
             return Server("missing" if self._text(release.unit) is None else "stopped")
-        return Server(
-            unit.state, unit.invocation, unit.started, unit.restarts, "", unit.state == "failed" and unit.restarted
-        )
+        gave_up, age = unit.state == "failed" and unit.restarted, self.clock.now - unit.launched
+        return Server(unit.state, unit.invocation, unit.started, unit.restarts, "", gave_up, age)
 
     def inspect_all(self, releases):
         return {release.id: self.inspect(release) for release in releases}

@@ -49,6 +49,8 @@ class Witness(StandbyWitness):
 
     def _written(self, name, record):
         command = self._command()
+        if name.endswith("/change.json") and record is None and command:
+            command.closed = self.clock.now  # service is back. Only gates may follow.
         if name.endswith("/change.json") and record and command and record["kind"] == "rollback":
             command.opened = command.opened or self.clock.now
             self.memory.promotion = "ended" if self.memory.promotion == "open" else self.memory.promotion
@@ -239,7 +241,7 @@ class Witness(StandbyWitness):
                 other.outranked |= command.succeeded and other.began < command.began - 1
             if command.disturbed:
                 return
-            reached, seconds = memory.committed, self.clock.now - command.began
+            reached, seconds = memory.committed, (command.closed or self.clock.now) - command.began
             self.require_no_needless_outage(command, reached, flawed)
             check_wakes(reached)
             if meant is None:
@@ -254,7 +256,8 @@ class Witness(StandbyWitness):
             elif not unlucky:
                 wanted = [name for name, _aliases, state in meant.values() if state == "started"]
                 why = self.circumstance("a hung engine" if stuck & set(wanted) else None)
-                if not command.succeeded or set(self.down(meant)) - unready:
+                rightly_failed = stuck & set(self.down(meant)) and "does not answer" in str(command.error)
+                if not (command.succeeded or rightly_failed) or set(self.down(meant)) - unready:
                     self.require(False, f"rollback did not restore service: {why}", command.error)
                     return
                 late = command.opened - command.began

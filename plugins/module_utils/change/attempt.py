@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import calendar
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,17 +12,28 @@ from typing import Any, Literal, cast
 from ..base.errors import HearthError
 from ..base.records import read_dispensable
 from ..evidence.attempt import Attempt, engine_notes
-from ..generation.state import Generation, load_state, save_state, started
+from ..generation.state import Generation, load_state, started
 from ..machine.interface import Machine
 from ..protocol import Caller, Report
 from ..release.model import Release, StoredRelease
 from ..release.store import load_releases
+from .aftermath import note_interruption
 
 Outcome = Literal["committed", "failed", "pending", "verified", "finished"]
+_STAMP = re.compile(r"(\d{8}T\d{6})\.(\d{3})Z-")
 
 
 def attempt_id(kind: str, now: float) -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z-{kind}"
+
+
+def _next_id(machine: Machine, kind: str, now: float) -> str:
+    """Evidence is ordered by its ids. So after the clock has stepped back, an id follows the newest one."""
+    for folder in sorted(machine.disk.folders(machine.layout.evidence), reverse=True):
+        if stamp := _STAMP.match(folder.name):
+            newest = calendar.timegm(time.strptime(stamp[1], "%Y%m%dT%H%M%S")) + int(stamp[2]) / 1000
+            return attempt_id(kind, max(now, newest + 0.0015))
+    return attempt_id(kind, now)
 
 
 def new_attempt(
@@ -28,7 +41,7 @@ def new_attempt(
 ) -> Attempt:
     now, members = machine.clock.time(), started(target).values()
     return Attempt(
-        id=attempt_id(kind, now),
+        id=_next_id(machine, kind, now),
         kind=kind,
         run=caller.run,
         host=caller.host,
@@ -87,7 +100,7 @@ def load_unfinished(machine: Machine) -> Attempt | None:
 
 def publish(machine: Machine, attempt: Attempt, outcome: Outcome, keep: bool = True) -> Report:
     """Write the evidence. A full disk must not stop a restore, so then there is no folder."""
-    attempt.update({"outcome": outcome, "finished": machine.clock.time()})
+    attempt.update({"outcome": outcome, "finished": max(machine.clock.time(), attempt["started"])})
     secrets, evidence, folder = secrets_of(machine, load_releases(machine)), machine.evidence, None
     with suppress(OSError):
         if outcome != "pending":
@@ -104,15 +117,6 @@ def close_abandoned(machine: Machine, attempt: Attempt, reason: str) -> None:
         attempt["error"] = attempt["error"] or reason
         note_interruption(machine, attempt["run"])
     publish(machine, attempt, "committed" if arrived else "failed")
-
-
-def note_interruption(machine: Machine, run: str | None = None) -> None:
-    """Note when the unfinished promotion ended, if there is one. With `run`, only if it is that one."""
-    state = load_state(machine)
-    if state.unfinished and not state.unfinished["ended"] and run in (None, state.unfinished["run"]):
-        state.unfinished["ended"] = machine.clock.time()
-        with suppress(OSError):
-            save_state(machine, state, use_reserve=True)
 
 
 def publish_metrics(machine: Machine, attempt: Attempt) -> None:

@@ -65,7 +65,8 @@ def advance(machine: Machine, change: Change) -> Stepped:
     proving = step.action in ("prove", "prove_routed")
     result = Stepped(changed=not proving, lines=[], more=False, report=None, overview=None, pending=None)
     save_change(machine, change)
-    releases, began = load_releases(machine), change.cursor.setdefault("began", machine.clock.time())
+    releases, began = load_releases(machine), change.cursor.setdefault("timer", machine.clock.monotonic())
+    change.cursor.setdefault("began", machine.clock.time())
     doer = _Doer(machine, change, releases)
     try:
         hold(machine, awaited(machine, change))
@@ -84,7 +85,7 @@ def advance(machine: Machine, change: Change) -> Stepped:
         change.failed.setdefault(step.release or "router", cause)
         lines = [_failed_line(change, cause)]
     if not doer.paused:
-        change.attempt["steps"].append({"title": step.title, "seconds": round(machine.clock.time() - began, 2)})
+        change.attempt["steps"].append({"title": step.title, "seconds": round(machine.clock.monotonic() - began, 2)})
         change.done, change.cursor = change.done + 1 + len(change.covered_by(change.done)), {}
     save_change(machine, change)
     if proving:

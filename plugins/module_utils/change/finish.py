@@ -10,13 +10,17 @@ from ..generation.ledger import Ledger
 from ..generation.state import load_state, save_state, started
 from ..machine.interface import Machine
 from ..protocol import Report
+from ..release.folders import edited_folders
 from ..release.model import AdoptedServer, Release, StoredRelease
 from . import attempt, lifecycle
+from .aftermath import note_interruption
 from .lease import clear_change, save_change
+from .loading import last_loaded
 from .model import GUARD, Change
 from .routing import current_routes
 from .takeover import cut_off
 from .trouble import load_trouble, note_end
+from .weights import NotProven, other_weights
 
 
 def commit(machine: Machine, change: Change, releases: dict[str, Release]) -> Report:
@@ -39,7 +43,10 @@ def commit(machine: Machine, change: Change, releases: dict[str, Release]) -> Re
     live = {name: releases.get(member["release"]) for name, member in target["services"].items()}
     units = {name: release.unit for name, release in live.items() if isinstance(release, StoredRelease)}
     machine.servers.name_units(machine.layout, units)
-    succeeded = change.kind == change.attempt["kind"] and not change.failed
+    unproven = _unproven(machine, change, releases)
+    if unproven and not change.attempt["error"]:
+        change.attempt["error"] = "\n".join(unproven)
+    succeeded = change.kind == change.attempt["kind"] and not change.failed and not unproven
     before = load_trouble(machine)
     repeats = bool(change.run == GUARD and change.failed and before and before.is_old_news)
     compared = change.attempt["kind"] == "comparison" and not change.attempt["error"]
@@ -50,8 +57,39 @@ def commit(machine: Machine, change: Change, releases: dict[str, Release]) -> Re
     trouble = note_end(machine, change)
     clear_change(machine)
     if trouble:
-        raise HearthError(trouble.message)
+        raise HearthError("\n".join([*unproven, trouble.message]))
+    if unproven:
+        advice = (
+            "What to do: Put the folder back as it was, with its files' times, or keep what is there now. "
+            "Then run site.yml, which proves it. A rollback needs each model in a folder of its own."
+        )
+        serving = f"Generation {target['number']} is back and keeps serving, but with other weights than were proven."
+        evidence = [f"Evidence: {report['evidence']}"] if report["evidence"] else []
+        raise NotProven("\n".join([serving, *unproven, *evidence, advice]))
     return report
+
+
+def brought_back(machine: Machine, change: Change) -> list[str]:
+    """The services that a restore or a rollback answers for. A second rollback answers for the first's too."""
+    touched = {step.release for step in change.steps}
+    earlier = load_state(machine).rolled_back_services if change.kind == "rollback" else []
+    return [name for name, it in started(change.target).items() if it["release"] in touched or name in earlier]
+
+
+def _unproven(machine: Machine, change: Change, releases: dict[str, Release]) -> list[str]:
+    if not change.restoring:
+        return []
+    found = []
+    for service in brought_back(machine, change):
+        name = change.target["services"][service]["release"]
+        release = releases.get(name)
+        if isinstance(release, StoredRelease) and name not in change.failed:
+            invocation = machine.servers.inspect(release).invocation
+            if last_loaded(machine, name) == invocation:
+                found += other_weights(machine, name, invocation)
+            else:  # nobody saw it load, as with a later rank
+                found += edited_folders(machine, release)
+    return [f"NOT PROVEN: {text}, and the engine has loaded that." for text in found]
 
 
 def _settle_port(machine: Machine, change: Change, releases: dict[str, Release]) -> None:
@@ -70,7 +108,7 @@ def _close_promotion(machine: Machine, change: Change) -> None:
     """Its own run has brought it to an end, so the next rollback is not about it, unless something is still down."""
     state = load_state(machine)
     if change.failed:
-        attempt.note_interruption(machine)
+        note_interruption(machine)
     elif state.unfinished:
         state.unfinished = None
         with suppress(OSError):

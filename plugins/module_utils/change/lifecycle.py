@@ -95,7 +95,7 @@ def wait_until_ready(machine: Machine, release: Release, starting: Starting, sec
             return False
         clock.sleep(min(1, 0.1 + (now - starting["began"]) / 20))
     require_same_process(machine, release, starting["invocation"], "while starting")
-    loading.note_loaded(machine, release.id, starting["invocation"])
+    loading.note_loaded(machine, release, starting["invocation"])
     if starting["fresh"]:
         note_observed(machine, release.id, start_seconds=round(clock.monotonic() - starting["began"], 1))
     return True

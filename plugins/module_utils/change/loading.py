@@ -7,6 +7,7 @@ from ..base.files import digest
 from ..machine.interface import Machine
 from ..release.model import Release
 from .model import Starting
+from .weights import note_folders
 
 BUSY_SHARE = 0.05  # of one core: above what answering our polls costs
 BUSY_BYTES = 2**20  # read from disk between two looks
@@ -45,8 +46,10 @@ def stall_notice(machine: Machine) -> str:
     return f"is stuck while starting: no log line, computation or reading for {limit}"
 
 
-def note_loaded(machine: Machine, release_id: str, invocation: str) -> None:
-    machine.disk.write(machine.layout.run / "loaded" / release_id, invocation)
+def note_loaded(machine: Machine, release: Release, invocation: str) -> None:
+    if last_loaded(machine, release.id) != invocation:
+        note_folders(machine, release, invocation)
+        machine.disk.write(machine.layout.run / "loaded" / release.id, invocation)
 
 
 def last_loaded(machine: Machine, release_id: str) -> str | None:

@@ -42,7 +42,8 @@ class Starting(TypedDict):
 class Cursor(TypedDict, total=False):
     """How far a step that has paused has come."""
 
-    began: float
+    began: float  # on the wall clock, as the log is
+    timer: float  # the same moment on the monotonic clock
     wait: Starting
     checks: int
     reading: bool

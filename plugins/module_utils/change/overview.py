@@ -1,4 +1,4 @@
-"""Where a host stands, from its records alone: what a fleet's rollback needs to know, and what ends a run."""
+"""Where a host stands: what a fleet's rollback needs to know, and what ends a run."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from ..base.errors import HearthError
 from ..generation import history
-from ..generation.state import Generation, State, load_state, releases_of, started
+from ..generation.state import Generation, Member, State, load_state, releases_of, started
 from ..machine.interface import Machine
 from ..protocol import Overview
 from ..release.adapters import adapters_of
@@ -17,6 +17,7 @@ from ..release.store import load_releases
 from .lease import load_change
 from .model import Change
 from .outrank import last_rollback
+from .routing import current_routes
 
 _QUESTION = "What is the capital of France?"
 # The health gate has just had the right answer to this, also without sampling.
@@ -37,7 +38,9 @@ def live_generation(state: State, change: Change | None) -> Generation:
 def overview(machine: Machine) -> Overview:
     state, change, releases = load_state(machine), load_change(machine), load_releases(machine)
     live = started(live_generation(state, change))
-    served = [f"{name} ({', '.join(member['aliases']) or 'no alias'})" for name, member in live.items()]
+    serves = _serves(machine, live, releases)
+    if change and change.pending:
+        serves = f"again if change {change.run} is not approved. Until then, that change serves {serves}"
     examples: dict[str, tuple[Release, str]] = {}  # kind -> a release, and its alias
     for member in live.values():
         if member["aliases"] and member["release"] in releases:
@@ -50,13 +53,26 @@ def overview(machine: Machine) -> Overview:
         generation=state.committed,
         run=state.current["run"],
         undoable=[*history.runs_in_force(state), *([change.attempt["run"]] if change else [])],
-        newest_run=max(history.newest_run(state), change.run if change and change.kind == "promotion" else ""),
+        newest_run=change.run if change and change.kind == "promotion" else history.newest_run(state),
         last_rollback=last_rollback(machine)["run"],
         services=sorted({*history.services_known(state), *(change.target["services"] if change else ())}),
-        serves=", ".join(served) or "nothing",
+        serves=serves,
         call=["Try it on the host:", *calls] if calls else [],
         clusters={each.service: {"hosts": each.cluster["hosts"]} for each in found if each.cluster},
     )
+
+
+def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> str:
+    """A service is down if one of its aliases leads to no running engine."""
+    routes, served, down = current_routes(machine), [], []
+    running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
+    for name, member in members.items():
+        owners = {routes.get(alias) for alias in member["aliases"]} or {member["release"]}
+        if owners <= running or (None not in owners and not owners & releases.keys()):  # a lost record tells nothing
+            served.append(f"{name} ({', '.join(member['aliases']) or 'no alias'})")
+        else:
+            down.append(name)
+    return (", ".join(served) or "nothing") + (f". Down: {', '.join(down)}" if down else "")
 
 
 def _how_to_call(machine: Machine, release: Release, alias: str) -> str:

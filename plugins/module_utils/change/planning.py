@@ -49,9 +49,10 @@ class Snapshot:
         return "standby" if name in self.sleepers else self.servers[name].state
 
     def runs_edited_files(self, release: Named) -> bool:
-        server = self.servers[release.id]
+        """An edit that is dated in the future was made before the clock stepped back, perhaps before the start."""
+        server, now = self.servers[release.id], self.machine.clock.time()
         times = [self.machine.disk.modified(Path(path)) for path in drifted_files(self.machine, release)]
-        return server.occupies and any(edited is not None and edited < server.started for edited in times)
+        return server.occupies and any(edited and not server.started <= edited <= now for edited in times)
 
     def describe(self) -> str:
         """What runs and what it serves, in a sentence."""

@@ -28,6 +28,7 @@ from .model import Change
 from .obstacles import port_taken
 from .outage import endings, live_aliases, outage_lengths
 from .planning import Snapshot, plan_change, why_unstartable
+from .weights import other_weights
 
 
 class Proposal:
@@ -54,6 +55,7 @@ class Proposal:
         self.target = state.draft(members, run, "promotion", binding.pins, now)
         approval = self.options["approval"] != "none" and self.target["number"] != state.committed
         restart = [*inventory["restart"], *(each.service["name"] for each in self.running_edits())]
+        restart += self._on_other_weights()
         self.standby = self._choose_standby()
         rests = {name: choice.rest for name, choice in self.standby.items() if choice.rest}
         self.plan = plan_change(self.snapshot, "promotion", self.target, self._proven(), approval, (), restart, rests)
@@ -72,6 +74,11 @@ class Proposal:
         """Those whose engine was started while its build was edited. A repair does not reach a running process."""
         servers = [(each, self.snapshot.servers[each.identity.id]) for each in self.binding.candidates]
         return [each for each, it in servers if it.occupies and self.binding.integrity(each).affects(it.started)]
+
+    def _on_other_weights(self) -> list[str]:
+        """The services whose folder has been put back since their engine loaded it."""
+        servers, wanted = self.snapshot.servers, [each.identity for each in self.binding.candidates]
+        return [each.service for each in wanted if other_weights(self.machine, each.id, servers[each.id].invocation)]
 
     def _choose_standby(self) -> dict[str, Choice]:
         """For each running release that is replaced in a service with `standby`."""

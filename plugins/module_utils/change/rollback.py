@@ -8,12 +8,14 @@ from dataclasses import replace
 
 from ..base.errors import HearthError
 from ..generation import history
-from ..generation.state import Generation, load_state, save_state, started
+from ..generation.state import Generation, load_state, save_state
 from ..machine.interface import Machine
 from ..protocol import Caller, Halt, Overview, Rollback, RollbackOpened
 from ..release.model import is_follower
 from ..release.store import load_releases
-from .attempt import close_abandoned, new_attempt, note_interruption
+from .aftermath import note_interruption, since_interruption
+from .attempt import close_abandoned, new_attempt
+from .finish import brought_back
 from .lease import load_change, save_change, seize, take_over
 from .loading import last_loaded
 from .model import GUARD, Change
@@ -40,8 +42,7 @@ def rollback(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpe
     before = load_state(machine).committed
     with rolling_back(machine, caller, request) as (change, why):
         moved = change.target["number"] != before or len(change.steps) > 1
-    touched = {step.release for step in change.steps}
-    restored = [name for name, member in started(change.target).items() if member["release"] in touched]
+        restored = brought_back(machine, change)
     return RollbackOpened(changed=moved, lines=[why], steps=change.upcoming(), restored=restored, diff=[])
 
 
@@ -110,8 +111,8 @@ def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decisi
     change, state = load_change(machine), load_state(machine)
     promoting = _to_take_back(change) if change else None
     try:
-        releases, now = load_releases(machine), machine.clock.time()
-        decision = history.rollback_target(state, releases, asked, promoting, caller.run, now)
+        releases, now, ago = load_releases(machine), machine.clock.time(), since_interruption(machine, state)
+        decision = history.rollback_target(state, releases, asked, promoting, caller.run, now, ago)
     except history.NoWayBack:
         if not machine.jobs_running():
             raise

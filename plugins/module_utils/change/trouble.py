@@ -87,3 +87,10 @@ def note_given_up(machine: Machine, release_id: str, tries: int) -> None:
         )
     trouble.given_up.append(release_id)
     _save(machine, trouble)
+
+
+def try_again_now(machine: Machine) -> None:
+    """A cause has gone, so the pause is over. The caller holds the lock."""
+    if trouble := load_trouble(machine):
+        trouble.time -= LONGEST_PAUSE
+        _save(machine, trouble)

@@ -28,13 +28,19 @@ class NoWayBack(HearthError):
 
 
 def rollback_target(
-    state: State, releases: Mapping[str, Named], asked: Rollback, promoting: str | None, run: str, now: float
+    state: State,
+    releases: Mapping[str, Named],
+    asked: Rollback,
+    promoting: str | None,
+    run: str,
+    now: float,
+    since_interruption: float = 0,
 ) -> Decision:
     """Asked twice in a row, it stays where the first time went. `promoting` is the run of an open promotion."""
     current, number, to = state.current, state.committed, asked.to
     before = previous(state, current)
     further = f" To go further, add -e promote_rollback_to={before['number']}." if before and before["number"] else ""
-    if to is None and (meant := _interrupted(state, asked, promoting, now)):
+    if to is None and (meant := _interrupted(state, asked, promoting, since_interruption)):
         return Decision(current, f"Change {meant} was never committed: returning to generation {number}.{further}")
     if to is None and asked.change:
         if asked.change not in ([current["run"]] if asked.undoing else runs_in_force(state)):
@@ -58,14 +64,14 @@ def rollback_target(
     return Decision(target, f"Going from generation {number} to generation {target['number']}.")
 
 
-def _interrupted(state: State, asked: Rollback, promoting: str | None, now: float) -> str | None:
+def _interrupted(state: State, asked: Rollback, promoting: str | None, seconds_ago: float) -> str | None:
     """The promotion that the operator wants to be rid of, although it was never committed."""
     unfinished = state.unfinished
     if unfinished and asked.service and asked.service not in unfinished["services"]:
         return None
     if promoting not in (None, state.current["run"]):
         return promoting
-    if unfinished and not asked.change and now - (unfinished["ended"] or now) < AFTERMATH:
+    if unfinished and not asked.change and seconds_ago < AFTERMATH:
         return unfinished["run"]
     return None
 
@@ -219,13 +225,18 @@ def runs_in_force(state: State) -> list[str]:
 
 
 def newest_run(state: State) -> str:
-    """A fleet's rollback takes back the newest of its hosts' runs. One that changed only gates does not count."""
-    runs = [state.last_run]
+    """A fleet's rollback takes back the newest of its hosts' runs. One that changed only gates does not count.
+
+    Ids come from the controller's clock, so the order is that of the generations.
+    """
+    if state.last_run and all(each["run"] != state.last_run for each in state.generations):
+        return state.last_run
+    newest = state.last_run
     for each in state.generations:
         parent = state.generation(each["parent"])
         if parent and each["kind"] != "adoption" and _differing(each, parent):
-            runs.append(each["run"])
-    return max(runs)
+            newest = each["run"]
+    return newest
 
 
 def _fingerprints(services: dict[str, Member]) -> set[str]:

@@ -11,16 +11,13 @@ from ..change.lease import Busy, acting, clear_change, load_change
 from ..change.model import GUARD
 from ..change.restore import open_restore
 from ..change.trouble import load_trouble
-from ..generation.state import load_state, started
 from ..machine.interface import Machine
-from ..release.store import load_releases
-from . import recovery, standby
+from . import boot, recovery, standby
 from .renewer import keep_renewing
 from .trimmer import keep_trimming
 from .watchdog import Watchdog
 
 TICK = 0.5
-GPU_PATIENCE = 300
 RETRY = "Part of the committed generation was down."
 
 
@@ -29,25 +26,10 @@ def serve(machine: Machine) -> None:
     watchdog.start()
     for chore in (keep_trimming, keep_renewing):
         threading.Thread(target=chore, args=(machine,), daemon=True).start()
-    wait_for_gpus(machine)
+    boot.wait_for_gpus(machine)
     while watchdog.is_alive():  # if it dies, so do we, and systemd starts both again
         tick(machine)
         machine.clock.sleep(TICK)
-
-
-def wait_for_gpus(machine: Machine) -> None:
-    """After a boot. The probe also makes the driver create its device files, which the service account cannot do."""
-    if _has_booted(machine):
-        return
-    releases, members = load_releases(machine), started(load_state(machine).current).values()
-    known = [releases[member["release"]] for member in members if member["release"] in releases]
-    needed = {gpu for release in known for gpu in release.gpus}
-    give_up = machine.clock.monotonic() + GPU_PATIENCE
-    while needed and machine.clock.monotonic() < give_up and load_change(machine) is None:
-        facts = machine.cards.facts(probe=True)
-        if facts["state"] == "working" and needed <= {gpu["uuid"] for gpu in facts["gpus"]}:
-            return
-        machine.clock.sleep(2)
 
 
 def tick(machine: Machine) -> None:
@@ -59,19 +41,10 @@ def tick(machine: Machine) -> None:
     standby.tick(machine)
 
 
-def _has_booted(machine: Machine) -> bool:
-    return machine.disk.modified(machine.layout.run / "booted") is not None
-
-
-def _note_booted(machine: Machine) -> None:
-    if not _has_booted(machine):
-        machine.disk.write(machine.layout.run / "booted", "")
-
-
 def _reason(machine: Machine) -> str | None:
     change = load_change(machine)
     if change:
-        _note_booted(machine)
+        boot.note_over(machine)
         if change.run == GUARD:
             return "A recovery was interrupted."
         if change.seconds_left(machine.clock) > 0:
@@ -79,7 +52,7 @@ def _reason(machine: Machine) -> str | None:
         if change.pending:
             return f"Change {change.run} was not approved in time, or its engine died while it waited."
         return f"The controller of {change.kind} {change.run} went away."
-    if not _has_booted(machine):
+    if not boot.is_over(machine):
         return "The host started."
     if is_damaged(machine.disk, machine.layout.run / "change.json"):
         return "The record of a change in progress is damaged."
@@ -100,7 +73,7 @@ def _restore(machine: Machine, reason: str) -> None:
     if abandoned:
         attempt.close_abandoned(machine, abandoned, reason)
     change = open_restore(machine, GUARD, left=left)
-    _note_booted(machine)
+    boot.note_over(machine)
     if len(change.steps) == 1 and not change.failed and not abandoned and not load_trouble(machine):
         clear_change(machine)
         return

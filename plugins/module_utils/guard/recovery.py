@@ -8,14 +8,18 @@ from ..base.errors import HearthError
 from ..change.execute import run_to_end
 from ..change.model import Change
 from ..change.trouble import load_trouble
+from ..change.weights import NotProven
 from ..generation.state import load_state, started
 from ..machine.interface import Machine
 from ..release.store import load_releases
+from . import boot, missing_cards
 from .notify import notify
 
 
 def stopped_by_hand(machine: Machine, among: Collection[str] | None = None) -> list[str] | None:
     """The committed releases that ended for no reason of ours or systemd's. None while one is still ending."""
+    if not boot.is_over(machine):  # nothing has been started yet, so nothing has been stopped
+        return []
     releases, trouble = load_releases(machine), load_trouble(machine)
     names = {member["release"] for member in started(load_state(machine).current).values()} & releases.keys()
     names -= set(trouble.owed if trouble else ())
@@ -28,8 +32,12 @@ def stopped_by_hand(machine: Machine, among: Collection[str] | None = None) -> l
 def carry_out(machine: Machine, change: Change, reason: str, routine: bool = False) -> None:
     """The success of a `routine` one is no news, unless it ends some trouble. The caller holds the lock."""
     trouble = load_trouble(machine)
+    missing_cards.skip_starts(machine, change, probe=trouble is not None)
     try:
         run_to_end(machine, change)
+    except NotProven as error:
+        notify(machine, "restored", f"{reason} {error}")
+        return
     except HearthError as error:
         if trouble and trouble.is_old_news and set(change.failed) <= set(trouble.failed):
             machine.log(str(error))

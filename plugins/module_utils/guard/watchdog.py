@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..base.errors import HearthError
-from ..change import activity, loading
+from ..change import activity, aftermath, loading
 from ..change.lease import Busy, acting, load_change, save_change
 from ..change.model import GUARD, Starting
 from ..change.overview import live_generation
@@ -21,6 +21,7 @@ from ..release.store import load_releases
 from ..standby import sleepers
 from . import recovery
 from .crashes import Crashes
+from .missing_cards import MissingCards
 from .notify import notify
 
 SOON = 2  # seconds between two looks at an engine that is on its way back
@@ -43,7 +44,7 @@ class Watchdog:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.config = machine, machine.config
         self.watches: dict[str, _Watch] = {}
-        self.crashes = Crashes(machine)
+        self.crashes, self.missing_cards = Crashes(machine), MissingCards(machine)
         self.returning: set[str] = set()
 
     def watch(self) -> None:
@@ -63,6 +64,9 @@ class Watchdog:
             change = load_change(self.machine)
             if change and not change.pending:
                 return
+            if only is None:
+                self.missing_cards.look()
+                aftermath.forget_when_over(self.machine)
             releases, live = load_releases(self.machine), live_generation(load_state(self.machine), change)
             wanted = {
                 each["release"]: each["aliases"] for each in started(live).values() if each["release"] in releases
@@ -136,10 +140,10 @@ class Watchdog:
         """Or has had as long for that as any start."""
         machine = self.machine
         if machine.engines.is_ready(release):
-            loading.note_loaded(machine, release.id, server.invocation)
+            loading.note_loaded(machine, release, server.invocation)
             return True
         watched = machine.clock.monotonic() - watch.starting["began"]
-        return (machine.clock.time() - server.started if server.started else watched) > self.config.start_timeout
+        return max(server.age, watched) > self.config.start_timeout
 
     def work_done(self, release: Release) -> activity.Work:
         return activity.work_done(self.machine, release)

@@ -52,10 +52,20 @@ def _of_unit(release: Named, unit: dict[str, str]) -> Server:
         state = "stopped"
     elif state == "stopped" and unit["LoadState"] == "not-found":
         state = "missing"
-    started = time.time() - time.monotonic() + int(unit["ExecMainStartTimestampMonotonic"]) / 1e6
+    age = time.monotonic() - int(unit["ExecMainStartTimestampMonotonic"]) / 1e6
+    started, gave_up = _started(unit) or time.time() - age, state == "failed" and waited
     paths = unit["DropInPaths"].split() if isinstance(release, Identity) else []
     own = ", ".join(path for path in paths if Path(path).parent.name.startswith("sglang-"))
-    return Server(state, unit["InvocationID"], started, int(unit["NRestarts"]), own, state == "failed" and waited)
+    return Server(state, unit["InvocationID"], started, int(unit["NRestarts"]), own, gave_up, age)
+
+
+def _started(unit: dict[str, str]) -> float | None:
+    """systemd makes this link at each start. `systemctl show` has the wall clock's time only in whole seconds."""
+    link = Path("/run/systemd/units", f"invocation:{unit['Id']}")
+    with suppress(OSError):
+        if os.readlink(link) == unit["InvocationID"]:
+            return link.lstat().st_mtime
+    return None
 
 
 def _of_container(server: AdoptedServer) -> Server:

@@ -29,6 +29,11 @@ def _set_up(machine: Machine, caller: Caller, request: protocol.SetUp) -> protoc
         with suppress(Busy), acting(machine, patience=0):
             damage.keep_copies(machine)  # of what an earlier version stored
         setup.install(machine.config, request.inventory["agent"], request.archive)
+    store, has_token = machine.layout.checkpoints, bool(request.inventory["settings"]["checkpoint"]["token"])
+    if machine.checkpoints.exposed(store, has_token):
+        changed = True
+        if not caller.check_mode:
+            machine.checkpoints.close(store, has_token)
     return {"changed": changed, "lines": []}
 
 
@@ -104,7 +109,10 @@ def _config(request: protocol.Request[Any]) -> HostConfig:
     if isinstance(request, protocol.Uninstall):
         return stored_config() or HostConfig.from_dict({"layout": request.layout})
     if isinstance(request, protocol.FromInventory):
-        return HostConfig.from_dict(request.inventory["config"])
+        config, stored = HostConfig.from_dict(request.inventory["config"]), stored_config()
+        if stored and stored.layout != config.layout and (problems := setup.problems(config)):
+            raise HearthError(" ".join(problems))  # whatever was read in those folders would be untrue of this host
+        return config
     if isinstance(request, protocol.VerifyUrl):  # on the controller
         return HostConfig()
     if isinstance(request, _ALSO_OF_A_BARE_HOST):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import cast
 
 from ..base.errors import HearthError
@@ -21,7 +22,8 @@ from ..release.store import load_releases, observed
 from ..system.secrets import scrub_record
 
 
-def verify(machine: Machine, caller: Caller, request: Verify) -> Verified:
+def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[str] | None = None) -> Verified:
+    """With `only`, each service's other gates are left out."""
     change, services = load_change(machine), request.services
     if change and not change.pending:
         raise busy(change)
@@ -43,9 +45,11 @@ def verify(machine: Machine, caller: Caller, request: Verify) -> Verified:
         elif not is_follower(release):
             attempt.entry(record, release.id)["notes"] += observed(machine, release.id).get("notes", [])
             records = Ledger(machine, state, releases).baselines(live, name, member)
+            chosen = member.copy()
+            chosen["gates"] = {gate: it for gate, it in member["gates"].items() if only is None or gate in only}
             told: set[str] = set()  # a gate that has failed directly fails through the router for the same reasons
             for stage in ("direct", "routed"):
-                for check in prove.gates(machine, release, member, stage, records):
+                for check in prove.gates(machine, release, chosen, stage, records):
                     result = check()
                     attempt.entry(record, release.id)["gates"].append(result)
                     if prove.blocks(result):
@@ -93,9 +97,11 @@ def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified
     return {"attempt": record, "failures": failures}
 
 
-def prove_rollback(machine: Machine, caller: Caller, request: ProveRollback) -> Proved:
-    """After a rollback has restored service, run the full gates and keep their evidence. A failure changes nothing."""
-    result = verify(machine, caller, Verify(request.services))
+def prove_rollback(
+    machine: Machine, caller: Caller, request: ProveRollback, only: Collection[str] | None = None
+) -> Proved:
+    """After a rollback has restored service, run the gates and keep their evidence. A failure changes nothing."""
+    result = verify(machine, caller, Verify(request.services), only)
     record = cast(Attempt, result["attempt"])
     report = attempt.publish(machine, record, "failed" if result["failures"] else "verified")
     attempt.publish_metrics(machine, record)

@@ -60,7 +60,7 @@ class HostProgress:
     survey: Surveyed | None = None
     overview: Overview | None = None
     known_rollback: str | None = None  # the host's last, at the first survey. A later one forbids the promotion.
-    in_doubt: bool = False  # going back failed, so the overview may no longer hold
+    in_doubt: bool = False  # going back failed and the host has not been read since, so the overview may not hold
     updated: list[str] = field(default_factory=list)  # what the run has changed outside any generation
     restartable: dict[str, str] = field(default_factory=dict)  # for restart.yml: service -> what is in the way
     jobs: list[str] = field(default_factory=list)  # started, and not yet waited for
@@ -69,7 +69,7 @@ class HostProgress:
     arrived: set[str] = field(default_factory=set)  # the final steps that it has come to
     pending: Pending | None = None
     report: Report | None = None
-    failures: list[str] = field(default_factory=list)  # of the gates that follow a rollback
+    failures: list[str] = field(default_factory=list)  # of the speed gate after a rollback, which fails no run
 
     @property
     def result(self) -> Outcome:

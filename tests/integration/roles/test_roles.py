@@ -90,3 +90,21 @@ def test_after_site_yml_each_entry_is_its_own_change_and_a_rollback_goes_where_i
     assert (machine.answerer("more"), machine.committed["number"]) == ("v4", 5)
     runs = [generation["run"] for generation in machine.state["generations"]]
     assert len(set(runs)) == len(runs)
+
+
+def test_a_rollback_to_wrong_answers_keeps_serving_and_fails(site, machine):
+    (first,) = machine.state["generations"][1]["services"].values()
+    drop_in = machine.host.root / f"etc/systemd/system/sglang-{first['release']}.service.d"
+    drop_in.mkdir()
+    (drop_in / "fault.conf").write_text("[Service]\nEnvironment=DOUBLE_FAULTS=bad_sampler\n")
+    machine.sh("systemctl daemon-reload; ! systemctl start hearth-rollback@1")
+    assert "NOT PROVEN: chat failed its direct health gate" in machine.sh("journalctl -u hearth-rollback@1")
+    again = site.refused("rollback", promote_rollback_gates=True)
+    assert again.says("one: failed. Generation 1 serves chat (chat). NOT PROVEN: chat failed its direct health gate")
+    assert machine.answerer("chat") == "v1"
+
+
+def test_a_refusal_of_other_folders_says_nothing_that_was_read_there(site):
+    outcome = site.refused("site", hearth_state_dir="/data/hearth")
+    assert outcome.says("this host's releases use /var/lib/hearth") and not outcome.says("Generation 0")
+    assert not outcome.says("Plan:")

@@ -65,7 +65,7 @@ def test_an_upgrade_restarts_nothing_and_keeps_the_way_back(tmp_path, released):
         machine.sh(f"echo 'raise SystemExit(1)' >> {mark}")
         assert new.run("rollback").says(f"{mark} was edited. The edits are kept")
         assert (machine.state["committed"], machine.answerer("chat")) == (1, "v1")
-        machine.sh("touch -d tomorrow /srv/hub/test/small/config.json; systemctl start hearth-rollback@2")
+        machine.sh("touch -d tomorrow /srv/hub/test/small/config.json; ! systemctl start hearth-rollback@2")
         assert "small, has changed since it was proven" in machine.sh("journalctl -u hearth-rollback@2")
         assert (machine.state["committed"], machine.answerer("chat")) == (2, "v2")
         assert machine.serves_exactly_what_is_committed()

@@ -144,3 +144,12 @@ def test_history_is_bounded_and_loses_neither_a_way_back_nor_an_adoption():
 def test_impossible_rollbacks_say_why(asked, message):
     with pytest.raises(HearthError, match=message):
         choose(history("a1", "a2 b3"), **asked)
+
+
+def test_the_newest_change_is_the_last_one_even_if_the_controllers_clock_stepped_back():
+    state = history("a1", "a2")
+    target = state.draft(history("b1").current["services"], "run0", "promotion", {}, 0)
+    open_promotion(state, target, "run0")
+    assert newest_run(state) == "run0"
+    commit_promotion(state, target)
+    assert newest_run(state) == "run0"

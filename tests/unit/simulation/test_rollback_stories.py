@@ -34,7 +34,7 @@ def engine(host, served_name):
 
 def seconds(host, command):
     assert command.succeeded, command.error
-    return host.clock.now - command.began
+    return command.closed - command.began
 
 
 @pytest.mark.parametrize(
