@@ -101,7 +101,7 @@ def test_a_rollback_to_wrong_answers_keeps_serving_and_fails(site, machine):
     assert "NOT PROVEN: chat failed its direct health gate" in machine.sh("journalctl -u hearth-rollback@1")
     again = site.refused("rollback", promote_rollback_gates=True)
     assert again.says("one: failed. Generation 1 serves chat (chat). NOT PROVEN: chat failed its direct health gate")
-    assert machine.answerer("chat") == "v1"
+    assert machine.chat("chat")[0] == 200 and machine.release("chat")["served_name"] == "v1"
 
 
 def test_a_refusal_of_other_folders_says_nothing_that_was_read_there(site):
