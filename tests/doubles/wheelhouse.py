@@ -79,7 +79,8 @@ def package() -> dict[str, bytes]:
     """The files of the stand-in package, by path."""
     texts = {"srt/mark.py": MARK, "cli/main.py": MAIN, "cli/serve.py": SERVE}
     files = {name: text.encode() for name, text in texts.items()}
-    files.update({f"{folder}__init__.py": b"" for folder in ("", "cli/", "srt/")})
+    files.update({f"{folder}__init__.py": b"" for folder in ("", "cli/", "srt/", "srt/managers/")})
+    files["srt/managers/multimodal_processor.py"] = b""  # the shield starts no engine without it
     files["double/help.txt"] = HELP.read_bytes()
     for path in [*DOUBLES.glob("engine.py"), *(DOUBLES / "engine_double").rglob("*")]:
         if path.is_file() and "__pycache__" not in path.parts:

@@ -1,4 +1,4 @@
-"""The JSON shapes that the controller hands to the host. They hold no secrets and no controller paths."""
+"""The JSON shapes that the controller hands to the host. They hold no controller paths."""
 
 from __future__ import annotations
 
@@ -73,6 +73,18 @@ class Cluster(TypedDict):
     address: str  # HOST:PORT of rank 0's rendezvous
 
 
+class Secrets(TypedDict):
+    """The real values of the flags and variables that are masked everywhere else."""
+
+    args: dict[str, Any]
+    env: dict[str, str]
+    texts: list[str]  # those values and their telling parts, which nothing may print
+
+
+def no_secrets() -> Secrets:
+    return Secrets(args={}, env={}, texts=[])
+
+
 class ServiceSpec(TypedDict):
     """One service, with its recipe laid under it and every value in one canonical form."""
 
@@ -90,12 +102,16 @@ class ServiceSpec(TypedDict):
     adapters: dict[str, CheckpointSpec]  # by name; `aliases` has these names too
     args: dict[str, Any]  # flag without dashes -> True (bare flag), scalar, list (several words) or dict (JSON)
     files: dict[str, TextFile]  # flag -> a file whose path on the host becomes the flag's value
+    switched_off: list[str]  # flags set to false, for which only the build can say whether that takes a --no- form
     env: dict[str, str]
+    secrets: Secrets
+    media_hosts: list[str]  # the private names and networks from which a caller's URL may fetch
     needs: Needs
     cache: HierarchicalCache | None
     own_hicache_size: bool  # the flag was given with no budget, so it stays as it is
     cluster: Cluster | None
     peer: str | None  # on rank 0 of a cluster, the address of rank 1
+    peers: list[str]  # the address of each host of a cluster, in rank order
     resolved: dict[str, Any]  # values that the running engine must report
     gates: dict[str, dict[str, Any]]  # gate -> its options, in the order in which they run
     state: str  # started or stopped

@@ -55,7 +55,7 @@ class TrialStep:
 
     def fail(self, error: HearthError) -> None:
         servers, release = self.machine.servers, self.release
-        cause = scrub(str(error), [release.key]).replace(release.id, "It")
+        cause = scrub(str(error), [release.key, *release.secrets["texts"]]).replace(release.id, "It")
         log = servers.log(release, LOG_LINES, self.change.attempt["started"])
         if log and servers.inspect(release).state != "running":
             cause += f" {diagnose(log)[1]}"

@@ -68,6 +68,22 @@ def to_argv(args: Mapping[str, Any]) -> list[str]:
     return argv
 
 
+def spelt_off(build: Mapping[str, Any], names: Iterable[str]) -> dict[str, bool]:
+    """The --no- forms that this build has for flags that are to be off. The others are off when left out."""
+    return {f"no-{name}": True for name in names if f"no-{name}" in (build.get("flags") or {})}
+
+
+def check_off(flags: Mapping[str, Flag], names: Iterable[str], version: str | None) -> Iterable[Finding]:
+    """Where leaving a flag out may not switch off what was meant."""
+    engine = f"SGLang {version}" if version else "This SGLang"
+    for name in names:
+        if name not in flags:
+            yield warning("flag-unknown", f"{name}: false does nothing. {_unknown(flags, name, engine)['message']}")
+        elif flags[name]["takes"] != "0" and f"no-{name}" not in flags:
+            fix = "Give the value that you mean, or write null to leave the flag out."
+            yield error("flag-arity", f"In {engine}, --{name} takes a value, so false cannot switch it off. {fix}")
+
+
 def _words(value: Any) -> list[str]:
     items = [] if value is True else value if isinstance(value, (list, tuple)) else [value]
     return [str(item) if isinstance(item, str) else json.dumps(item, sort_keys=True) for item in items]

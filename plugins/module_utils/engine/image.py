@@ -87,7 +87,8 @@ class Runtime:
         cdi.offer_gpus(self.name)
 
     def probe(self, image: str, overlay: Mapping[str, str], gpus: bool) -> Probe:
-        words = [self.name, *container_options(self.name), "--network=none", *(f"--env={key}" for key in VARIABLES)]
+        words = [self.name, *container_options(self.name, "/dev/shm", gpus), "--network=none"]
+        words += [f"--env={key}" for key in VARIABLES]
         words += ["--device=nvidia.com/gpu=all"] if gpus else []
         words += [bind(source, target) for source, target in overlay.items()]
         return Probe("python3", [*words, "--entrypoint=", image], self.env)

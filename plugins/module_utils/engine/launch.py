@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ..base.errors import HearthError
+from ..base.layout import SERVICE_USER
+from ..system import accounts
 from ..system.processes import sizes
 
 BYTES_PER_JOB = 8 * 2**30  # what one nvcc job on FP4 kernels can take
 CRUN_PROFILE = Path("/etc/apparmor.d/crun")
-SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP")
+SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP", "SGLANG_ZMQ_ALLOWED_PEERS")
+NOBODY = 65534
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 CACHES = {
@@ -35,7 +38,8 @@ CACHES = {
 class Launch(TypedDict):
     argv: list[str]
     env: dict[str, str]
-    as_root: bool
+    as_root: bool  # a container's runtime is; its engine is not
+    start_pre: list[str] | None
     stop_post: list[str] | None  # clears up after `argv`, however it ended
     python: list[str]  # runs the build's interpreter, with the same GPUs and under the same `env`
 
@@ -78,14 +82,23 @@ def launch(
         "argv": [*record["command"], *argv],
         "env": {**defaults, **env, "CUDA_VISIBLE_DEVICES": ",".join(gpus)},
         "as_root": False,
+        "start_pre": None,
         "stop_post": None,
         "python": [record["python"]],
     }
 
 
-def container_options(runtime: str) -> list[str]:
-    """What every container of ours gets: it is thrown away, pulls nothing and logs only through its client."""
+def _owner() -> str:
+    """The service account, by number. The role sglang_build can check an image before there is one."""
+    account = accounts.find(SERVICE_USER)
+    return f"{account.pw_uid}:{account.pw_gid}" if account else f"{NOBODY}:{NOBODY}"
+
+
+def container_options(runtime: str, home: str, gpus: bool) -> list[str]:
+    """Every container of ours has no privileges, is thrown away, pulls nothing and logs only through its client."""
     options = ["run", "--rm", "--pull=never", "--log-driver=none", "--security-opt=label=disable"]
+    options += [f"--user={_owner()}", "--cap-drop=ALL", f"--env=HOME={home}", f"--env=USER={SERVICE_USER}"]
+    options += [f"--group-add={group}" for group in accounts.group_ids("video", "render")] if gpus else []
     # Where AppArmor has a profile for crun, this option keeps it stacked on the container, which loses its sockets.
     if runtime != "podman" or not CRUN_PROFILE.exists():
         options.append("--security-opt=no-new-privileges")
@@ -109,7 +122,7 @@ def _container(
 ) -> Launch:
     program, container = record["runtime_path"], re.sub(r"[^\w.-]", "_", name.removesuffix(".service"))
     env = {key: value for key, value in env.items() if key != "CUDA_VISIBLE_DEVICES"}
-    common = [program, *container_options(record["runtime"]), "--network=host", "--ipc=host"]
+    common = [program, *container_options(record["runtime"], writable[0], bool(gpus)), "--network=host", "--ipc=host"]
     common.append("--pids-limit=-1")  # Podman allows 2,048 tasks, and every rank has hundreds of threads
     if gpus:
         common += ["--ulimit=memlock=-1:-1", *(f"--device=nvidia.com/gpu={uuid}" for uuid in gpus)]
@@ -124,6 +137,8 @@ def _container(
         "argv": [*common, *own, f"--entrypoint={command[0]}", record["image"], *command[1:], *argv],
         "env": dict(env),
         "as_root": True,
+        # A release that a rollback brings back may run its engine as root, in the same caches.
+        "start_pre": ["/bin/chown", "--recursive", "--no-dereference", "--from=0", _owner(), *sorted(set(writable))],
         "stop_post": [program, "rm", "--force", *(["--ignore", "--time=0"] if podman else []), container],
         "python": [*common, "--interactive", f"--entrypoint={record['python']}", record["image"]],
     }

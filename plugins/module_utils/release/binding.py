@@ -8,6 +8,7 @@ from typing import Any, cast
 from ..base.errors import HearthError
 from ..base.findings import error
 from ..base.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
+from ..engine.flags import check_off
 from ..engine.identity import build_id, is_pinned
 from ..engine.integrity import Integrity
 from ..gpu import select
@@ -16,7 +17,8 @@ from ..machine.interface import Machine
 from ..protocol import Inventory
 from ..resolved.parallelism import with_tp_size
 from ..system.secrets import without_login
-from .adapters import ROLE
+from . import faults
+from .adapters import FLAG, ROLE
 from .folders import CheckpointMaker
 from .model import AdoptedServer, Identity
 
@@ -81,7 +83,16 @@ class Binding:
         service = sizing.service if sizing else service
         used = {role: self._maker.of(service["name"], each) for role, each in found.items()}
         identity = Identity.of(service, gpus, name, used, cuda_home)
+        if build and service["state"] == "started":
+            self._judge(service, build)
         return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)
+
+    def _judge(self, service: ServiceSpec, build: dict[str, Any]) -> None:
+        """Say what the controller could not, since it did not know this build."""
+        found = list(check_off(build["flags"], service["switched_off"], build["version"])) if build.get("flags") else []
+        if service["args"].get("enable-lora") or service["args"].get(FLAG):
+            found += [error("adapters", text) for text in faults.shared_pages(service["args"], build["version"])]
+        self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
 
     def _gpus(self, asked: list[int | str] | str, needed: bool = True) -> list[str]:
         if not asked:

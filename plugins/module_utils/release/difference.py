@@ -10,6 +10,7 @@ from ..system.secrets import shown
 from .model import AdoptedServer, Checkpoint, Identity, Named
 
 Settings = Mapping[str, str]  # what -> its value; what is "--flag", "VARIABLE=", or a word and a colon
+SHIELD = "shield:"
 UNSEEN = "another CUDA toolkit, set of nodes or hidden value"  # what else names a release
 
 
@@ -44,6 +45,11 @@ def settings(release: Named | None) -> dict[str, str]:
     if isinstance(release, Identity):
         found["build:"] = release.engine["build"]
         found.update({f"{role}:": _named(each) for role, each in release.checkpoints.items()})
+        found.update({f"--{flag}": "false" for flag in release.switched_off})
+        if release.media_hosts:
+            found["media hosts:"] = ", ".join(release.media_hosts)
+        if release.shield:
+            found[SHIELD] = f"version {release.shield} of the safety fixes"
         found["served name:"] = release.served_name
         found.update({f"--{flag}": shown(flag, value) for flag, value in sorted(release.args.items())})
         found.update({f"--{flag}": f"(file {content})" for flag, content in sorted(release.templates.items())})

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, TypedDict, Union
 
 from ..base.files import digest
-from ..base.specs import AdoptSpec, CheckpointSpec, Cluster, HierarchicalCache, ServiceSpec, implied_kind
+from ..base.specs import AdoptSpec, CheckpointSpec, Cluster, HierarchicalCache, Secrets, ServiceSpec
 from ..planner.model import Claim
 
 REHEARSAL = "-rehearsal"  # ends the id of a release's copy with dummy weights
 TRIAL = "-trial"  # ends the id of a comparison's variant
+# The version of what release/shield.py and engine/launch.py do for safety. Raising it restarts every service.
+SHIELD = 1
 
 
 class OwnedFile(TypedDict):
@@ -46,6 +51,11 @@ class Identity:
     kind: str
     engine: dict[str, Any]  # build; once stored, also version, commit, image and patches
     checkpoints: dict[str, Checkpoint]  # by role: model, draft, and one for each adapter
+    secrets: Secrets
+    switched_off: list[str]
+    media_hosts: list[str]
+    peers: list[str]
+    shield: int  # 0 for none
 
     @staticmethod
     def of(
@@ -59,19 +69,22 @@ class Identity:
             "args": service["args"],
             "env": service["env"],
             "templates": {flag: digest(file["content"]) for flag, file in service["files"].items()},
+            "switched_off": service["switched_off"],
+            "media_hosts": service["media_hosts"],
+            "peers": service["peers"],
+            "shield": SHIELD,
         }
         # Whatever is added to this digest restarts every service on every host.
-        inputs = [named, build, {role: each["identity"] for role, each in checkpoints.items()}, cuda_home]
-        if service["kind"] != implied_kind(service["args"]):  # so that a running release is never probed another way
-            inputs.append(service["kind"])
-        if share := service.get("gpu_share"):
-            inputs.append({"gpu_share": share})
+        inputs: list[Any] = [named, build, {role: each["identity"] for role, each in checkpoints.items()}, cuda_home]
+        secret = json.dumps([service["secrets"]["args"], service["secrets"]["env"]], sort_keys=True)
+        inputs += [service["kind"], service["gpu_share"], service["secrets"]["texts"] and _stretched(secret)]
         name = f"{service['name']}-{digest(inputs, 8)}"
         memory = service["needs"].get("host_memory_gb", 0) + (service["cache"] or {}).get("host_memory_gb", 0)
         return Identity(
             **named,
             id=name,
-            gpu_share=share,
+            gpu_share=service["gpu_share"],
+            secrets=service["secrets"],
             unit=f"sglang-{name}.service",
             memory=int(memory * 1e9),
             cache=service["cache"],
@@ -81,6 +94,12 @@ class Identity:
             engine={"build": build},
             checkpoints=checkpoints,
         )
+
+
+@lru_cache
+def _stretched(secret: str) -> str:
+    """Every account can read a release's id, so trying guesses against it must be slow."""
+    return hashlib.scrypt(secret.encode(), salt=b"hearth.sglang", n=2**14, r=8, p=1).hex()
 
 
 @dataclass

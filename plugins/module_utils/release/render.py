@@ -12,15 +12,16 @@ from typing import Any
 from ..base.files import digest
 from ..base.layout import SERVICE_USER, Layout
 from ..base.specs import STORAGE_DIR
-from ..engine.flags import to_argv
+from ..engine.flags import spelt_off, to_argv
 from ..engine.launch import cuda_runtime, launch
 from ..machine.config import HostConfig
 from ..machine.setup import agent_command
 from ..sharing import budget, launcher
 from ..standby.flags import SAVER
 from ..standby.sleepers import record_path
-from ..system.secrets import scrub, shown
+from ..system.secrets import masked, scrub, shown
 from ..system.systemd import command_line, environment_file
+from . import shield
 from .adapters import loading_flags
 from .binding import Candidate
 from .model import Identity, Named, OwnedFile, StoredRelease
@@ -36,6 +37,7 @@ _KV_SHAPE = (
     "dp-attention",
     "override",
     "speculative-algorithm",
+    "lora-paths",
 )
 _BALANCE_CHECK = "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"  # it refuses cards that are not equally full
 
@@ -76,7 +78,10 @@ def render(
     files = {str(folder / "config.yaml"): for_engine(f"api-key: {json.dumps(key)}\n")}
     args: dict[str, Any] = {"model-path": release.checkpoints["model"]["path"]}
     args.update({"served-model-name": release.served_name, "host": "127.0.0.1", "port": port})
-    args.update({"config": str(folder / "config.yaml"), **release.args})
+    args.update({"config": str(folder / "config.yaml"), **release.args, **spelt_off(build, release.switched_off)})
+    secret_args = {flag: value for flag, value in release.secrets["args"].items() if flag in args}
+    args = {flag: value for flag, value in args.items() if flag not in secret_args}
+    files.update({path: for_engine(text) for path, text in shield.files(folder, release, key, secret_args).items()})
     if "draft" in release.checkpoints:
         args["speculative-draft-model-path"] = release.checkpoints["draft"]["path"]
     args.update(loading_flags(release))
@@ -84,7 +89,7 @@ def render(
         args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")
         files[args[flag]] = for_engine(file["content"])
 
-    caches, env = [str(layout.cache / "jit" / candidate.build_id)], dict(release.env)
+    caches, env = [str(layout.cache / "jit" / candidate.build_id)], {**release.env, **release.secrets["env"]}
     if args.get("hicache-storage-backend") == "file":
         caches.append(str(Path(env.get(STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
         env[STORAGE_DIR] = caches[-1]
@@ -98,8 +103,9 @@ def render(
         before = agent_command(layout, *launcher.words(layout, share, port, release.gpus))
         args.pop(budget.FLAG, None)
         env = {_BALANCE_CHECK: "0", **env, launcher.SHARE_VARIABLE: str(release.gpu_share)}
-    process = launch(build, release.unit, to_argv(args), env, release.gpus, mounts, candidate.cuda_home, caches[0])
-    process["argv"] = [*before, *process["argv"]]
+    guarded = {**build, "command": shield.inside(folder, build)}
+    process = launch(guarded, release.unit, to_argv(args), env, release.gpus, mounts, candidate.cuda_home, caches[0])
+    process["argv"] = [*before, *shield.around(folder, process["argv"])]
     files[str(folder / "environment")] = OwnedFile(content=environment_file(process["env"]), mode=0o600, group=None)
     env_files = [start_environment(layout, release.id), folder / "environment"]
     asleep = record_path(layout, release.id) if args.get(SAVER) else None  # its successor has the cards then
@@ -145,5 +151,5 @@ def shown_files(layout: Layout, release: StoredRelease) -> dict[str, str]:
         hidden = shown(flag, value)
         if not isinstance(value, bool) and hidden not in (value, json.dumps(value)) and words(flag, value):
             unit = unit.replace(words(flag, value), words(flag, hidden))
-    env = {name: shown(name, value) for name, value in release.process_env.items()}
+    env = {name: masked(name, value, name in release.secrets["env"]) for name, value in release.process_env.items()}
     return {path: scrub(unit), str(layout.releases / release.id / "environment"): environment_file(env)}

@@ -12,7 +12,7 @@ from ..base.errors import Damaged, HearthError
 from ..base.files import from_record
 from ..base.layout import Layout
 from ..base.records import Twice, read_dispensable
-from ..base.specs import implied_kind
+from ..base.specs import implied_kind, no_secrets
 from ..machine.interface import Machine
 from .model import AdoptedServer, Named, Release, StoredRelease
 
@@ -29,7 +29,8 @@ class _Releases(dict[str, Release]):
 def _parse(record: dict[str, Any]) -> Release:
     if record.get("adopted"):
         return from_record(AdoptedServer, record)
-    added = {"peer": None, "cache": None, "gpu_share": None, "kind": implied_kind(record["args"])}
+    added: dict[str, Any] = {"peer": None, "cache": None, "gpu_share": None, "kind": implied_kind(record["args"])}
+    added.update(secrets=no_secrets(), switched_off=[], media_hosts=[], peers=[], shield=0)
     return from_record(StoredRelease, {**added, **record})
 
 

@@ -65,6 +65,7 @@ def render_unit(
         # The first file holds what is worked out at each start; the release's own values win.
         *(f"EnvironmentFile={'-' * (n == 0)}{str(path).replace('%', '%%')}" for n, path in enumerate(env_files)),
         *(["ExecCondition=" + command_line(["/bin/sh", "-c", '[ ! -e "$0" ]', str(unless)])] if unless else []),
+        *(["ExecStartPre=" + command_line(launch["start_pre"])] if launch.get("start_pre") else []),
         "ExecStart=" + command_line(launch["argv"]),
         "SuccessExitStatus=SIGKILL 137",
         "ExecStop=" + command_line(["/bin/sh", "-c", _UNASKED_END]),

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.base.errors import HearthError
 from ..inventory import arguments, engines, environment, values
+from ..inventory.exposure import TRUST
 from ..inventory.flag_check import FlagCheck
 from ..inventory.layers import HINTS, SERVICE_KEYS, Layer
 from ..inventory.problems import Problems
@@ -29,6 +30,8 @@ def laid_over(service: Entry, variant: Any, problems: Problems) -> Entry:
         del above[key]
     if above.get("model") not in (None, below.get("model")):
         below.pop("revision", None)  # it belongs to its repository
+    if not _models(above) <= _models(below):
+        below["args"].pop(TRUST, None)  # it was given for other code
     entry = {**below, **above}
     for key in ("files", "needs", "resolved", "cache"):
         if isinstance(below.get(key), dict) and isinstance(above.get(key), dict):
@@ -39,6 +42,8 @@ def laid_over(service: Entry, variant: Any, problems: Problems) -> Entry:
     with problems.at("env"):
         if above.get("env"):
             entry["env"] = {**environment.entries(below.get("env")), **environment.entries(above["env"])}
+    if above.get("secrets"):
+        entry["secrets"] = [*values.items(below.get("secrets")), *values.items(above["secrets"])]
     if above.get("engine"):
         entry["engine"] = _engine(below.get("engine"), above["engine"], problems)
     entry["args"] = _args(below["args"], above["args"])
@@ -51,6 +56,13 @@ def laid_over(service: Entry, variant: Any, problems: Problems) -> Entry:
                 flag: path for flag, path in entry["files"].items() if flag_name(flag) not in above["args"]
             }
     return {key: value for key, value in entry.items() if key != "args" or value}
+
+
+def _models(entry: Entry) -> set[str]:
+    draft = entry.get("draft")
+    return {
+        str(name) for name in (entry.get("model"), draft.get("model") if isinstance(draft, dict) else draft) if name
+    }
 
 
 def _spelled(entry: Any, problems: Problems) -> Entry:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...module_utils.base.errors import HearthError
@@ -14,6 +15,7 @@ from ...module_utils.comparison.trials import FOLLOW_THE_FLAGS
 from ..inventory import values
 from ..inventory.api import Site, resolve
 from ..inventory.problems import Problems, suggest
+from ..inventory.secrets import is_secret, without_secrets
 from .overlay import Entry, laid_over
 
 MOST_VARIANTS = 100
@@ -45,9 +47,10 @@ def field_of(variables: Mapping[str, Any], site: Site, service: str, problems: P
     name, listed = base["name"], variables["sglang_services"]
     own = next(entry for entry in listed if entry_name(entry) == name)
     variants, specs, entries = [Variant(name=LIVE, own_cards=False)], [_to_try(base, base)], {}
-    for label, keys in _named(variables, problems).items():
+    for label, keys in _named(variables, own, problems).items():
         found = Problems()
-        entry = entries[label] = laid_over(own, keys, found)
+        entry = laid_over(own, keys, found)
+        entries[label] = without_secrets(entry)
         try:
             wanted = resolve(
                 {**variables, "sglang_services": [entry if each is own else each for each in listed]}, site, found
@@ -88,9 +91,9 @@ def _to_try(spec: ServiceSpec, base: ServiceSpec) -> ServiceSpec:
     return {**spec, "gates": gates, "state": "started", "standby": False}
 
 
-def _named(variables: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
+def _named(variables: Mapping[str, Any], own: Entry, problems: Problems) -> dict[str, Any]:
     named: dict[str, Any] = {}
-    for variable, read in (("compare_variants", values.mapping), ("compare_grid", grid)):
+    for variable, read in (("compare_variants", values.mapping), ("compare_grid", partial(grid, service=own))):
         with problems.at(variable):
             for name, keys in read(variables.get(variable)).items():
                 if name == LIVE or name in named:
@@ -107,8 +110,8 @@ def _named(variables: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
     return named
 
 
-def grid(written: Any) -> dict[str, Any]:
-    """Every combination, named by its values."""
+def grid(written: Any, service: Entry | None = None) -> dict[str, Any]:
+    """Every combination, named by its values. A secret is named by its place in its list."""
     axes = list(_axes(values.mapping(written), ()))
     count = math.prod(len(choices) for _path, choices in axes)
     if count > MOST_VARIANTS:
@@ -122,7 +125,9 @@ def grid(written: Any) -> dict[str, Any]:
                 inner = inner.setdefault(key, {})
             inner[path[-1]] = value
         words = [
-            f"{path[-1]}={_word(value)}"
+            f"{path[-1]}=#{choices.index(value) + 1}"
+            if is_secret(path[-1], value, [service or {}, keys])
+            else f"{path[-1]}={_word(value)}"
             for (path, choices), value in zip(axes, combination)
             if len(choices) > 1 or count == 1
         ]

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.specs import ServiceSpec
-from ...module_utils.base.versions import numbers
+from ...module_utils.release import faults
 from ...module_utils.release.adapters import FLAG, flag_entries, name_in
 from ...module_utils.router.table import NAME
 from .problems import Problems
 
-_MENDED = "0.5.23"  # the first version that we know to lack the two faults below
 
-
-def settle(spec: ServiceSpec, problems: Problems) -> list[str]:
+def settle(spec: ServiceSpec, version: str | None, problems: Problems) -> list[str]:
     """Give the service what its adapters need, once its flags are final. Returns their names."""
     names, args = list(spec["adapters"]), spec["args"]
     if names:
@@ -24,7 +22,7 @@ def settle(spec: ServiceSpec, problems: Problems) -> list[str]:
     if names:
         with problems.at("adapters" if spec["adapters"] else f"args.{FLAG}"):
             _check_names(spec, names)
-            _check_engine(spec, problems)
+            _check_engine(spec, version, problems)
         spec["aliases"] = sorted({*spec["aliases"], *names})
     return sorted(set(names))
 
@@ -39,21 +37,17 @@ def _check_names(spec: ServiceSpec, names: list[str]) -> None:
         raise HearthError("Each adapter's name is its alias, which leaves the base model none. Add one to `aliases`.")
 
 
-def _check_engine(spec: ServiceSpec, problems: Problems) -> None:
-    args, version = spec["args"], spec["engine"].get("version")
+def _check_engine(spec: ServiceSpec, version: str | None, problems: Problems) -> None:
+    """Where the version is not known here, the host judges the build."""
+    args = spec["args"]
     if spec["kind"] == "rerank":
         raise HearthError("SGLang applies no adapter on /v1/rerank. Merge it into the model, and serve that.")
-    faults = []
-    if args.get("hicache-storage-backend"):
-        faults.append(
-            "stores cached pages by their tokens alone, so adapters and the base model would read each other's. "
-            "Set `cache: {disk_gb: 0}`"
+    for text in faults.shared_pages(args, version) if version else ():
+        problems.error("adapters", text)
+    if str(args.get("speculative-algorithm", "NGRAM")).upper() != "NGRAM" and not faults.mends_adapters(version):
+        report = problems.error if version else problems.note
+        report(
+            "adapters",
+            "SGLang 0.5.11 takes adapters with no speculative decoding but NGRAM. "
+            f"Remove speculative-algorithm, or use {faults.ADAPTERS_MENDED} or later.",
         )
-    if str(args.get("speculative-algorithm", "NGRAM")).upper() != "NGRAM":
-        faults.append("takes adapters with no speculative decoding but NGRAM. Remove speculative-algorithm")
-    for fault in faults:
-        text = f"SGLang 0.5.11 {fault}, or use {_MENDED} or later."
-        if version is None:
-            problems.note("adapters", text)
-        elif numbers(version) < numbers(_MENDED):
-            problems.error("adapters", text)

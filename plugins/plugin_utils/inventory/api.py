@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.specs import AdoptSpec, ServiceSpec, Wanted
-from . import adapters, cache, gates, kinds, names, placement, service, values, written_out
+from . import adapters, cache, gates, kinds, names, placement, secrets, service, values, written_out
 from .adopt import adopted
 from .problems import Problems
 from .service import Site
@@ -71,6 +71,7 @@ def resolve(variables: Mapping[str, Any], site: Site | None = None, problems: Pr
     placement.check_owners([(f"adopted {spec['name']}", spec["gpus"]) for spec in adopt], problems)
     names.check_aliases([(f"service {spec['name']}", spec["aliases"]) for spec in started], problems)
     names.check_aliases([(f"adopted {spec['name']}", spec["aliases"]) for spec in adopt], problems)
+    problems.hide(())
     problems.raise_errors(site.host)
     wanted = {
         "services": sorted(services, key=lambda spec: spec["name"]),
@@ -114,10 +115,12 @@ def _services(variables: Mapping[str, Any], site: Site, problems: Problems) -> l
     cache.divide(claims, budgets, problems)
 
     for spec, layers, check in built:
-        adapter_names = adapters.settle(spec, layers[-1].problems)
+        adapter_names = adapters.settle(spec, check.stated_version, layers[-1].problems)
         spec["args"], spec["env"] = dict(sorted(spec["args"].items())), dict(sorted(spec["env"].items()))
         spec["gates"] = gates.merge(layers, spec, adapter_names)
         check.report(spec, layers[-1].problems)
+        secrets.take_out(spec, layers)
+    problems.hide(text for _spec, layers, _check in built for text in secrets.written_texts([it.data for it in layers]))
     return [spec for spec, _layers, _check in built]
 
 

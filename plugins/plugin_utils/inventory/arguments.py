@@ -85,10 +85,11 @@ def _agrees(key_value: Any, flag_value: Any) -> bool:
     return bool(key_value == flag_value or (flag_value is True and isinstance(key_value, dict)))
 
 
-def merge(layers: Sequence[Layer], check: FlagCheck) -> tuple[dict[str, Any], dict[str, TextFile]]:
-    """The final flags, and the files whose paths become flags. A flag is in one of the two at most."""
+def merge(layers: Sequence[Layer], check: FlagCheck) -> tuple[dict[str, Any], dict[str, TextFile], list[str]]:
+    """The final flags, the files whose paths become flags, and `switched_off`. A flag is in one of them at most."""
     args: dict[str, Any] = dict(DEFAULTS)
     files: dict[str, TextFile] = {}
+    off: set[str] = set()
     for layer in layers:
         own_args = _args(layer, check)
         own_files = _files(layer, own_args)
@@ -98,11 +99,13 @@ def merge(layers: Sequence[Layer], check: FlagCheck) -> tuple[dict[str, Any], di
         for flag in (*own_args, *own_files):
             for gone in (flag, flag.removeprefix("no-"), f"no-{flag}"):
                 args.pop(gone, None)
+                off.discard(gone)
             files.pop(flag, None)
         args.update({flag: value for flag, value in own_args.items() if value is not None and value is not False})
         args.update({f"no-{flag}": True for flag, value in own_args.items() if value is False and check.negates(flag)})
         files.update({flag: file for flag, file in own_files.items() if file})
-    return args, dict(sorted(files.items()))
+        off.update(flag for flag, value in own_args.items() if value is False and check.leaves_to_the_build(flag))
+    return args, dict(sorted(files.items())), sorted(off)
 
 
 def _args(layer: Layer, check: FlagCheck) -> dict[str, Any]:

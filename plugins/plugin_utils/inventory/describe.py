@@ -22,6 +22,7 @@ def describe(wanted: Wanted) -> dict[str, Any]:
 def _service(spec: ServiceSpec) -> dict[str, Any]:
     flags = {flag: shlex.join(to_argv({flag: value})) for flag, value in spec["args"].items()}
     flags.update({flag: f"--{flag} {_file(file)}" for flag, file in spec["files"].items()})
+    flags.update({flag: f"--{flag} is off" for flag in spec["switched_off"]})
     gpus = spec["gpus"]
     return _filled(
         {
@@ -39,6 +40,7 @@ def _service(spec: ServiceSpec) -> dict[str, Any]:
             "nodes": spec["cluster"] and _list(spec["cluster"]["hosts"]),
             "flags": [flags[flag] for flag in sorted(flags)],
             "env": [f"{name}={value}" for name, value in spec["env"].items()],
+            "media_hosts": _list(spec["media_hosts"]),
             "resolved": [f"{name}={value}" for name, value in spec["resolved"].items()],
             "gates": _list([gate for gate, options in spec["gates"].items() if not options["skip"]]),
             "gates_skipped": {gate: options["skip"] for gate, options in spec["gates"].items() if options["skip"]},

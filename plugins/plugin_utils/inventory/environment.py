@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.system.secrets import logins
 from . import values
 from .layers import Layer
 from .pasted.shell import substitution
 
-_SECRET = "Releases are recorded and hold no secrets."
+_OFFLINE = "The engine reads local files; downloads take checkpoint_token."
+_OWN_KEYS = "The engine's key is made on the host. Give callers' keys to the router, in router_api_keys."
 REFUSED = {
     "CUDA_VISIBLE_DEVICES": "It follows from `gpus`. List the GPUs there.",
-    "HF_TOKEN": f"{_SECRET} The engine reads local files; downloads take checkpoint_token.",
-    "HUGGING_FACE_HUB_TOKEN": f"{_SECRET} The engine reads local files; downloads take checkpoint_token.",
-    "SGLANG_ADMIN_API_KEY": f"{_SECRET} The engine's keys are made on the host; remove it.",
+    "HF_TOKEN": _OFFLINE,
+    "HUGGING_FACE_HUB_TOKEN": _OFFLINE,
+    "SGLANG_ADMIN_API_KEY": _OWN_KEYS,
+    "SGLANG_API_KEY": _OWN_KEYS,
     "SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR": "Each release has its own folder under hearth_cache_dir. Move that.",
 }
 
@@ -42,16 +43,6 @@ def check_name(name: str) -> None:
         raise HearthError("This is not a variable's name. Write `NAME: value`.")
     if name in REFUSED:
         raise HearthError(f"It cannot be set here. {REFUSED[name]}")
-    if re.search(r"(API_KEY|ACCESS_KEY|SECRET|PASSWORD)$", name.upper()):
-        raise HearthError(f"It looks like a secret. {_SECRET} Remove it.")
-
-
-def refuse_secret(name: str, value: str) -> None:
-    """A wider net, for variables that came along with a command and that nobody chose one by one."""
-    named = re.search(r"(^|_)(TOKEN|KEYS?|SECRET|PASS(WD|WORD)?|CREDENTIALS?|AUTH)$|_SECRET_", name.upper())
-    setting = values.NUMBER.fullmatch(value) or value.lower() in values.TRUTH
-    if (named and not setting) or logins(value) or re.search(r"\b(hf_|sk-|ghp_)[A-Za-z0-9]{16}|Bearer ", value):
-        raise HearthError(f"It looks like a secret. {_SECRET} Remove it.")
 
 
 def entries(written: Any) -> dict[str, Any]:

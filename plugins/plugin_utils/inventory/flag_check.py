@@ -44,6 +44,7 @@ class FlagCheck:
         own_patches = any(patch["name"] not in shipped.patch_names() for patch in engine.get("patches", ()))
         self._exact = self._judge == self._released and not own_patches
         self._host_only = host_only
+        self.stated_version = tag[1] if tag else self.version
 
     def translates_for(self, flag: str) -> str | None:
         """The version whose names the flag is to be given."""
@@ -62,6 +63,10 @@ class FlagCheck:
     def negates(self, flag: str) -> bool:
         """Whether turning the flag off takes a --no- form."""
         return f"no-{flag}" in self._flags
+
+    def leaves_to_the_build(self, flag: str) -> bool:
+        """Whether only the build can say what turning the flag off takes."""
+        return not (self.negates(flag) or (self._exact and flag in self._flags))
 
     def takes(self, flag: str) -> str | None:
         count = self._flags.get(flag, {}).get("takes", "?")

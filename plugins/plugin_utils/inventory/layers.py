@@ -23,6 +23,7 @@ SHARED_KEYS = (
     "args",
     "files",
     "env",
+    "secrets",
     "needs",
     "cache",
     "resolved",
@@ -31,7 +32,7 @@ SHARED_KEYS = (
 RECIPE_KEYS = ("format", "extends", "description", "status", *SHARED_KEYS)
 SERVICE_KEYS = (
     *("name", "recipe", "aliases", "gpus", "nodes", "rendezvous_port", "state", "allow_downtime", "ignore_fit"),
-    *("standby", "gpu_share"),
+    *("standby", "gpu_share", "media_hosts"),
     *SHARED_KEYS,
 )
 HINTS = {

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.system.secrets import MASK, pattern
 
 
 @dataclass
@@ -39,6 +41,12 @@ class Problems:
             yield
         except HearthError as error:
             self.error(key, str(error))
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """Take these, and whatever has the shape of a secret, out of all that has been said."""
+        hidden = re.compile(pattern(secrets))
+        for lines in (self.errors, self.notes):
+            lines[:] = [hidden.sub(MASK, line) for line in lines]
 
     def raise_errors(self, host: str) -> None:
         if self.errors:

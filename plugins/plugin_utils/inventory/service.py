@@ -11,10 +11,10 @@ from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.files import digest
-from ...module_utils.base.specs import CheckpointSpec, Needs, ServiceSpec
+from ...module_utils.base.specs import CheckpointSpec, Needs, ServiceSpec, no_secrets
 from ...module_utils.resolved.settings import SETTINGS
 from ...module_utils.standby.flags import FLAGS as STANDBY_FLAGS
-from . import arguments, checkpoints, engines, environment, kinds, names, placement, recipes, values
+from . import arguments, checkpoints, engines, environment, exposure, kinds, names, placement, recipes, values
 from .flag_check import FlagCheck
 from .layers import HINTS, SERVICE_KEYS, Layer, overlay, topmost
 from .problems import Problems
@@ -62,7 +62,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         problems.error("model", "It is missing. Give a `recipe`, or a `model`: org/name or a folder on the host.")
     engine, host_only = engines.merge(layers)
     check = FlagCheck(engine, engines.DEFAULT_VERSION, host_only)
-    args, files = arguments.merge(layers, check)
+    args, files, switched_off = arguments.merge(layers, check)
     device = topmost(layers, "device", _device, "cuda")
     spec: ServiceSpec = {
         "name": name,
@@ -79,11 +79,15 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "adapters": checkpoints.adapters(layers),
         "args": args,
         "files": files,
+        "switched_off": switched_off,
         "env": environment.merge(layers),
+        "secrets": no_secrets(),
+        "media_hosts": exposure.media_hosts(layers, args),
         "needs": cast(Needs, _needs(layers)),
         "cache": None,
         "cluster": None,
         "peer": None,
+        "peers": [],
         "resolved": _resolved(layers),
         "gates": {},
         "state": topmost(layers, "state", lambda value: values.choice(value, ("started", "stopped")), "started"),
@@ -92,6 +96,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "ignore_fit": topmost(layers, "ignore_fit", values.boolean, False),
         "standby": topmost(layers, "standby", values.boolean, False),
     }
+    exposure.settle_trust(spec, layers)
     if spec["gpu_share"] and device == "cpu":
         problems.error("gpu_share", "This service runs on the CPU. Remove gpu_share, or set `device: cuda`.")
     elif spec["gpu_share"] and len(nodes) > 1:
@@ -114,6 +119,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         with problems.at("nodes"):
             cluster = spec["cluster"] = placement.cluster(nodes, site.host, port, site.address_of)
             spec["peer"] = None if cluster["rank"] else site.address_of(nodes[1])
+            spec["peers"] = [str(site.address_of(node)) for node in nodes]
             args.update({"nnodes": len(nodes), "node-rank": cluster["rank"], "dist-init-addr": cluster["address"]})
     return spec, check
 

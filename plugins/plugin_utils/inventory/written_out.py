@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 from .layers import SERVICE_KEYS, Layer
+from .secrets import without_secrets
 from .spelling import NUMERIC
 
 
 def entry(layer: Layer) -> dict[str, Any]:
-    """It can replace the entry that it was made from, and gives the same release."""
+    """It can replace the entry that it was made from, and gives the same release once its secrets are filled in."""
     data = {**layer.data, "args": {flag: _plain(flag, value) for flag, value in layer.data["args"].items()}}
     written = {key: data[key] for key in SERVICE_KEYS if key in data and (key != "args" or data[key])}
-    return dict(json.loads(json.dumps(written)))
+    return without_secrets(json.loads(json.dumps(written)))
 
 
 def _plain(flag: str, value: Any) -> Any:

@@ -73,9 +73,50 @@ def test_a_dry_run_shows_the_unit_that_a_real_one_writes_once(machine, tmp_path)
 def test_the_diff_has_flags_and_environment_and_no_secret(machine):
     shown = "".join(each["after"] for each in lay(machine)["diff"])
     (release,) = load_releases(machine).values()
-    assert "SECRET" in unit_of(machine).read_text()
+    assert "SECRET" not in unit_of(machine).read_text()
     assert "SECRET" not in shown and release.key not in shown
     assert all(text in shown for text in ('"--context-length" "4096"', '"--enable-metrics"', 'PLAIN="shown"'))
+
+
+def test_only_root_and_the_engine_can_read_a_secret(machine, tmp_path):
+    lay(machine)
+    holders = [path for path in tmp_path.rglob("*") if path.is_file() and "SECRET" in path.read_text()]
+    assert {"policy.json", "environment"} <= {path.name for path in holders}
+    assert [path for path in holders if path.stat().st_mode & 0o007] == []
+
+
+def asking(**keys):
+    service = {"name": "chat", "model": "org/name", "gpus": [0], "engine": {"version": "9.0.0"}, **keys}
+    return inventory(service, pins={f"checkpoint org/{name} main": "2" * 40 for name in ("name", "lora")})
+
+
+def test_another_secret_is_another_release(machine):
+    def named(secret):
+        (each,) = Proposal(machine, "r", asking(env={"DB_PASSWORD": secret}), FACTS, None).binding.candidates
+        return each.identity.id
+
+    assert named("one") == named("one") != named("two")
+
+
+def test_false_is_spelt_as_the_build_needs_it(machine):
+    flags = {name: {"takes": "0"} for name in ("enable-metrics", "new-leak", "no-new-leak", "new-extra")}
+    machine.build = {**BUILD, "flags": {**flags, "new-mode": {"takes": "1"}, "tp-size": {"takes": "1"}}}
+    lay_down(machine, Caller("run", "host"), LayDown(asking(args={"new-leak": False, "new-extra": False})))
+    assert '"--no-new-leak"' in unit_of(machine).read_text() and "new-extra" not in unit_of(machine).read_text()
+    found = Proposal(machine, "r", asking(args={"new-laek": False, "new-mode": False}), FACTS, None).objections()
+    assert [(each["level"], each["code"]) for each in found] == [("warning", "flag-unknown"), ("error", "flag-arity")]
+
+
+@pytest.mark.parametrize(
+    ("version", "refused"),
+    [("0.5.11", True), ("0.5.23.dev9+gabc", True), (None, True), ("0.5.23+cu130", False), ("1.0.2.dev3", False)],
+)
+def test_adapters_share_a_store_only_on_a_build_that_keeps_their_pages_apart(machine, version, refused):
+    machine.build = {**BUILD, "version": version}
+    engine, args = {"git": "/srv/sglang", "ref": "1" * 40}, {"hicache-storage-backend": "mooncake"}
+    asked = asking(engine=engine, adapters={"a": "org/lora"}, args=args)
+    found = Proposal(machine, "r", asked, FACTS, None).objections()
+    assert ["read each other's" in each["message"] for each in found] == [True] * refused
 
 
 def test_an_engine_that_is_not_built_yet_is_no_error(machine):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.engine import launch
@@ -44,6 +46,14 @@ def test_a_container_gets_gpus_by_uuid_and_values_by_name():
     assert "hunter2" not in " ".join(argv)
     assert process["env"]["TOKEN"] == "hunter2"
     assert process["stop_post"] == ["/usr/bin/docker", "rm", "--force", "sglang-a"]
+
+
+def test_a_containers_engine_has_the_service_account_and_no_capability(monkeypatch):
+    monkeypatch.setattr(launch.accounts, "find", {"sglang": SimpleNamespace(pw_uid=901, pw_gid=902)}.get)
+    process = start(IMAGE)
+    assert {"--user=901:902", "--cap-drop=ALL", "--env=HOME=/jit"} <= set(process["argv"])
+    assert "HOME" not in process["env"]  # the runtime is root, and would read its settings from there
+    assert process["start_pre"][-3:] == ["901:902", "/jit", "/kv"]
 
 
 def test_a_path_cannot_add_mount_options():

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.base.files import to_record
+from ansible_collections.hearth.sglang.plugins.module_utils.base.files import digest, to_record
 from ansible_collections.hearth.sglang.plugins.module_utils.evidence import api as evidence
 from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import check_options
+from ansible_collections.hearth.sglang.plugins.module_utils.generation.describe import restart_notices
 from ansible_collections.hearth.sglang.plugins.module_utils.generation.history import rollback_target
 from ansible_collections.hearth.sglang.plugins.module_utils.generation.state import load_state, save_state
 from ansible_collections.hearth.sglang.plugins.module_utils.machine.config import HostConfig
@@ -83,26 +84,47 @@ def test_a_newer_format_is_refused_and_not_misread(tmp_path):
         load_state(machine_in(tmp_path))
 
 
-def release_id(tmp_path, gpu_pins=(), update_gpu_pins=False, **service):
+def release_id(tmp_path, **service):
+    return candidate(tmp_path, **service).identity.id
+
+
+def id_without_the_shield(tmp_path, **service):
+    """As the released versions named it. While that holds, the shield is the only reason for a restart."""
+    found = candidate(tmp_path, **service)
+    fields = ("service", "served_name", "gpus", "cluster", "args", "env", "templates")
+    named = {name: getattr(found.identity, name) for name in fields}
+    models = {role: each["identity"] for role, each in found.identity.checkpoints.items()}
+    return f"{service['name']}-{digest([named, found.build_id, models, found.cuda_home], 8)}"
+
+
+def candidate(tmp_path, gpu_pins=(), update_gpu_pins=False, **service):
     asked = inventory(service, update_gpu_pins=update_gpu_pins)
     (spec,) = asked["wanted"]["services"]
     pins = {f"git {spec['engine'].get('git')} {spec['engine'].get('ref')}": "1" * 40}
     pins.update({f"checkpoint {each['repo']} main": "2" * 40 for each in (spec["checkpoint"], spec["draft"]) if each})
     binding = Binding(machine_in(tmp_path), asked, FACTS, pins, dict(gpu_pins))
     assert (binding.findings, binding.gpu_problems) == ([], [])
-    return binding.candidates[0].identity.id
+    return binding.candidates[0]
 
 
-def test_the_demo_still_names_the_release_that_it_stored(tmp_path):
-    stored = load_state(RELEASED).current["services"]["demo"]["release"]
-    assert release_id(tmp_path, name="demo", recipe="smollm2-cpu") == stored
+def test_the_demo_restarts_for_the_shield_alone_and_says_so(tmp_path):
+    current = load_state(RELEASED).current
+    stored, new = current["services"]["demo"], candidate(tmp_path, name="demo", recipe="smollm2-cpu").identity
+    assert id_without_the_shield(tmp_path, name="demo", recipe="smollm2-cpu") == stored["release"]
+    assert new.id == "demo-cd99cdc9"  # another one would restart every service again
+    target = {**current, "services": {"demo": {**stored, "release": new.id}}}
+    assert restart_notices(current, target, {**load_releases(RELEASED), new.id: new}) == [
+        "RESTART: demo (recipe smollm2-cpu) gets a new engine, since it gains shield: version 1 of the safety fixes."
+    ]
 
 
 @pytest.mark.parametrize(("recipe", "gpus"), RELEASE_IDS)
 def test_only_its_announced_correction_restarts_a_shipped_recipe(tmp_path, recipe, gpus):
     corrected, taken_back = CORRECTED[recipe]
-    assert release_id(tmp_path, name="a", recipe=recipe, gpus=gpus, **taken_back) == RELEASE_IDS[recipe, gpus]
-    assert release_id(tmp_path, name="a", recipe=recipe, gpus=gpus) == corrected
+    assert (
+        id_without_the_shield(tmp_path, name="a", recipe=recipe, gpus=gpus, **taken_back) == RELEASE_IDS[recipe, gpus]
+    )
+    assert id_without_the_shield(tmp_path, name="a", recipe=recipe, gpus=gpus) == corrected
     assert f"| `{recipe}` |" in (Path(__file__).parents[3] / "CHANGELOG.md").read_text()
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 OLD = "adapters: {a: org/a}\nengine: {version: 0.5.11}\n"
+CACHED = "adapters: {a: org/a}\ngpus: [0]\ncache: {host_memory_gb: 9, disk_gb: 9}\n"
 
 
 def test_each_adapter_is_an_alias_and_is_gated(inventory):
@@ -64,6 +65,10 @@ def test_lora_paths_keeps_its_flags_and_gains_aliases_and_the_gate(inventory):
         ("adapters: {a: org/a}\nkind: embedding\ngates: {adapters: {cases: [{name: a}]}}", "are chat prompts"),
         ("args: {lora-paths: {a: /a}}", "SGLang cannot read"),
         (f"{OLD}gpus: [0]\ncache: {{host_memory_gb: 9, disk_gb: 9}}", "disk_gb: 0"),
+        (f"{OLD}args: {{enable-lmcache: true}}", "Remove enable-lmcache"),
+        (f"{CACHED}engine: {{image: 'lmsysorg/sglang:v0.5.11-cu130'}}", "disk_gb: 0"),
+        (f"{CACHED}engine: {{git: /srv/sglang, ref: v0.5.17}}", "disk_gb: 0"),
+        (f"{CACHED}engine: {{version: 0.5.23rc1}}", "disk_gb: 0"),
         (f"{OLD}args: {{speculative-algorithm: EAGLE}}", "NGRAM"),
     ],
 )

@@ -205,22 +205,37 @@ def test_what_cannot_be_taken_is_named_once(command, keys, message):
         f"{SERVE} --api-key {SECRET}",
         f"{SERVE} --api-key {SECRET} --api-key=other{SECRET}",
         f"docker run a/b {SERVE} --admin-api={SECRET}",
-        f"docker run a/b {SERVE} --hf-token {SECRET}",
         f"{SERVE} '--api-key {SECRET}'",
         f"{SERVE} --api-key ${{KEY:-{SECRET}}}",
-        f"{SERVE} --ssl-keyfile-password {SECRET}",
         f"HF_TOKEN={SECRET} {SERVE}",
-        f"export GITHUB_TOKEN={SECRET}\n{SERVE}",
-        f"X=hf_{SECRET} {SERVE}",
-        f"https_proxy=http://me:{SECRET}@proxy.invalid {SERVE}",
         f'docker run --env "HF_TOKEN={SECRET}" a/b {SERVE}',
-        f"Environment=AWS_SECRET_ACCESS_KEY={SECRET}\nExecStart={SERVE}",
+        f"DB_PASSWORD=x${SECRET} {SERVE}",
+        f"{SERVE} --ssl-keyfile-password x${SECRET}",
         f"HF_TOKEN={SECRET} vllm serve org/m",
         f"HF_TOKEN='{SECRET} {SERVE}",
     ],
 )
 def test_a_secret_is_refused_and_not_repeated(command):
     assert SECRET not in refusal(command)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"docker run a/b {SERVE} --hf-token {SECRET}",
+        f"{SERVE} --ssl-keyfile-password {SECRET}",
+        f"export GITHUB_TOKEN={SECRET}\n{SERVE}",
+        f"X=hf_{SECRET} {SERVE}",
+        f"https_proxy=http://me:{SECRET}@proxy.invalid {SERVE}",
+        f"Environment=AWS_SECRET_ACCESS_KEY={SECRET}\nExecStart={SERVE}",
+    ],
+)
+def test_a_secret_that_the_engine_needs_is_kept_apart_and_not_repeated(command):
+    variables = {"sglang_services": [{"name": "a", "args": command}]}
+    found = resolve(variables)
+    printed = written_out_from_vars(variables, Templar(), found)
+    assert SECRET in str(found["services"][0].pop("secrets"))
+    assert printed and SECRET not in str([found, printed])
 
 
 def test_a_secret_in_what_is_dropped_is_not_repeated():

@@ -60,7 +60,8 @@ def test_a_recipe_may_extend_the_one_that_it_hides(inventory):
     inventory.write("ours/glm-5-nvfp4.yml", "extends: glm-5-nvfp4\nstatus: tested\nargs: {page-size: 64}")
     wanted = inventory.wanted(inventory.one("recipe: glm-5-nvfp4") + "sglang_recipe_paths: ours")
     args = wanted["services"][0]["args"]
-    assert (args["page-size"], args["context-length"], wanted["notes"]) == (64, 202752, [])
+    assert (args["page-size"], args["context-length"]) == (64, 202752)
+    assert [note for note in wanted["notes"] if "will execute the code" not in note] == []
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_another_engine_leaves_the_pins_of_the_first_behind(base):
     assert [patch["name"] for patch in patched["patches"]] == ["redact-api-keys"]
     wanted = base.wanted(base.one("recipe: base\nengine: 0.0.1"))
     assert wanted["services"][0]["engine"] == {"version": "0.0.1"}
-    assert "cpu-rotary-embedding is not written for SGLang 0.0.1, and is left out" in wanted["notes"][0]
+    assert "cpu-rotary-embedding is not written for SGLang 0.0.1, and is left out" in wanted["notes"][-1]
     assert base.service("recipe: qwen3.5-397b-nvfp4\nengine: {ref: '#123'}")["engine"]["ref"] == "pull/123"
 
 

@@ -138,7 +138,7 @@ def test_every_problem_is_listed_at_once(inventory):
         "args: --admin-api-key=hunter2",
         "args: {--api-key hunter2: }",
         "env: {HF_TOKEN: hunter2}",
-        "env: {WANDB_API_KEY: hunter2}",
+        "env: {SGLANG_API_KEY: hunter2}",
         "env: {HF_TOKEN=hunter2: }",
         "engine: {git: 'https://me:hunter2@git.invalid/x'}",
         "engine: {packages: ['x @ https://hunter2@git.invalid/x.whl']}",

@@ -18,7 +18,6 @@ from .shell import Word
 
 _ADDRESS = ("host", "port")
 _NODES = ("nnodes", "node-rank", "dist-init-addr")
-_SECRET = re.compile(r"(^|-)(api-key|password|secret|(hf|hub|api|auth|access)-token)$")
 _NOT_A_FLAG = re.compile(r"[\u2010-\u2015\u2212]-?[a-z]|-[a-z][a-z-]*$")
 
 
@@ -101,12 +100,10 @@ def _set_for_you(given: dict[str, list[Word]], layer: Layer) -> list[str]:
 
 
 def _value(flag: str, words: list[Word], launch: Launch, layer: Layer, moved: bool) -> Any:
-    if launch.whole and _SECRET.search(flag):
-        raise HearthError("It looks like a secret. Releases are recorded and hold no secrets. Remove it.")
     for word in words:
         # Flags alone have always been taken as text, and an inventory that works so must go on working.
         if launch.whole or moved or flag in NUMERIC or len(words) > 1:
-            keys.settled(word)
+            keys.settled(word, name=flag)
         elif word.unexpanded and not word.unexpanded.startswith("<"):
             layer.problems.note(f"args.{flag}", values.as_it_stands(word.unexpanded))
     found = [word.text if word.typed is None else word.typed for word in words]

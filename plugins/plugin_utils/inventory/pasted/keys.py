@@ -8,6 +8,7 @@ from typing import Any
 
 from ....module_utils.base.errors import HearthError
 from ....module_utils.resolved.parallelism import tp_groups
+from ....module_utils.system.secrets import masked
 from .. import engines, environment, placement, values
 from ..layers import Layer
 from . import command
@@ -40,11 +41,11 @@ def unpack(layer: Layer) -> None:
             _image(layer, settled(launch.image, "the image's name"))
 
 
-def settled(word: Word, what: str = "the value itself") -> str:
+def settled(word: Word, what: str = "the value itself", name: str = "") -> str:
+    """`name` is of the flag or variable whose value it is. Part of a password can look like a shell's variable."""
     if word.unexpanded:
-        raise HearthError(
-            f"No shell works out {word.unexpanded} here. Write {what}, or an Ansible variable as {{{{ name }}}}."
-        )
+        found = word.unexpanded if word.text == word.unexpanded or masked(name, word.text) == word.text else "its $"
+        raise HearthError(f"No shell works out {found} here. Write {what}, or an Ansible variable as {{{{ name }}}}.")
     return word.text
 
 
@@ -57,8 +58,7 @@ def _variables(layer: Layer, launch: Launch) -> None:
         for name, word in pasted.items():
             with layer.problems.at(f"args, variable {name}" if name.isidentifier() else "args"):
                 environment.check_name(name)
-                environment.refuse_secret(name, word.text)
-                value = settled(word)
+                value = settled(word, name=name)
                 if name in env and (env[name] is None or environment.text(env[name]) != value):
                     raise HearthError(f"The command and env.{name} give it different values. Keep one.")
                 env[name] = value

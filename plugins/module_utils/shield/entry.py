@@ -1,0 +1,79 @@
+"""Starts SGLang in the build's own interpreter, with the guards of this package inside it.
+
+A release's serve.py calls `install` when it is loaded. SGLang's workers are spawned, which loads that file again.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import runpy
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypedDict
+
+from . import media, ranks
+from .fetch import Rules
+
+
+class Policy(TypedDict):
+    media: Rules
+    across_hosts: bool
+    secret_words: list[str]  # of the command line, which the process list must not show
+
+
+class _AfterImport:
+    """Changes one module as soon as it has been loaded. Loading it here would upset the order of SGLang's imports."""
+
+    def __init__(self, name: str, change: Callable[[ModuleType], None]) -> None:
+        self.name, self.change = name, change
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != self.name:
+            return None
+        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec: Any = next(filter(None, others), None)
+        if spec:
+            spec.loader.exec_module = partial(self._load, spec.loader.exec_module)
+        return spec
+
+    def _load(self, load: Callable[[ModuleType], None], module: ModuleType) -> None:
+        load(module)
+        if module.__name__ == self.name:
+            self.change(module)
+
+
+def install(policy_file: Path) -> Policy:
+    policy: Policy = json.loads(policy_file.read_bytes())
+    sys.meta_path.insert(0, _AfterImport(media.MODULE, partial(media.guard, policy["media"])))
+    if policy["across_hosts"]:
+        sys.meta_path.insert(0, _AfterImport(ranks.MODULE, ranks.guard))
+    return policy
+
+
+def serve(policy: Policy) -> None:
+    """The arguments are SGLang's program, or -m and its module, and then that program's own."""
+    _require_a_place_for_the_media_guard()
+    program, *words = [*sys.argv[1:], *policy["secret_words"]]
+    # Neither way replaces the module __main__, which is the one that workers load.
+    if program == "-m":
+        sys.argv = words
+        runpy.run_module(words[0], run_name="__main__")
+    else:
+        sys.argv = [program, *words]
+        exec(compile(Path(program).read_bytes(), program, "exec"), {"__name__": "__main__"})
+
+
+def _require_a_place_for_the_media_guard() -> None:
+    package, *inside = media.MODULE.split(".")
+    found: Any = importlib.util.find_spec(package)
+    place = Path(found.origin).parent.joinpath(*inside)
+    if not (place.is_dir() or place.with_suffix(".py").exists()):
+        sys.exit(
+            f"This SGLang has no {media.MODULE}, so callers' media URLs could not be checked. "
+            "Upgrade hearth.sglang, or choose another engine."
+        )
