@@ -22,7 +22,7 @@ def forward(port, path, body=None):
 
 
 @contextmanager
-def running(python, flags, **more_env):
+def running(python, flags, through=(), **more_env):
     """Yields its port. SGLang signals its whole process tree when it fails, so it gets a PID namespace."""
     with tempfile.TemporaryDirectory() as name, socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -30,7 +30,7 @@ def running(python, flags, **more_env):
         probe.close()
         env = {"PATH": f"{Path(python).parent}:{os.defpath}", "HOME": name, "HF_HUB_OFFLINE": "1"}
         env.update(OMP_WAIT_POLICY="PASSIVE", **more_env)
-        argv = ["unshare", "--map-current-user", "--pid", "--kill-child", "--mount-proc", python]
+        argv = ["unshare", "--map-current-user", "--pid", "--kill-child", "--mount-proc", python, *through]
         argv += ["-m", "sglang.launch_server", "--port", str(port), "--max-total-tokens", "8192", *flags]
         with subprocess.Popen(argv, env=env, cwd=name) as process:
             try:

@@ -16,11 +16,15 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_atomic
 from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint import api as checkpoints
 from ansible_collections.hearth.sglang.plugins.module_utils.engine import patching
 from ansible_collections.hearth.sglang.plugins.module_utils.gates import pictures
+from ansible_collections.hearth.sglang.plugins.module_utils.release import shield
 
 from tests.rig.cpu_engine import STORE, forward, running
+from tests.unit.host.samples import release
+from tests.vision.media import ALLOWED, check_the_shield
 from tests.vision.replay import FIXTURE, MODEL, fingerprint, run_vision
 from tools.checkout import ROOT
 
@@ -52,7 +56,9 @@ def engine(python, checkpoint):
     with tempfile.TemporaryDirectory() as name:
         site, model = patched_sglang(python, Path(name, "site")), one_tile_model(checkpoint, Path(name, "model"))
         flags = ["--model-path", str(model), "--served-model-name", MODEL, *FLAGS.split()]
-        with running(python, flags, PYTHONPATH=str(site)) as port:
+        for path, text in shield.files(Path(name), release(media_hosts=[ALLOWED]), "", {}).items():
+            write_atomic(Path(path), text)
+        with running(python, flags, [f"{name}/serve.py"], PYTHONPATH=str(site)) as port:
             yield port
 
 
@@ -85,4 +91,5 @@ def download():
 if __name__ == "__main__":
     model = download()
     with engine(sys.argv[1], model["path"]) as engine_port:
+        check_the_shield(engine_port)
         record(engine_port, model["commit"])

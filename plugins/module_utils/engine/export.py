@@ -16,7 +16,7 @@ from ..base.progress import Progress, silent
 from . import uv, web
 from .disk import UMASK
 from .resolve import name_of
-from .store import Record
+from .store import Record, flush
 
 
 def is_exported(record: Record, settings: Mapping[str, Any]) -> bool:
@@ -38,6 +38,7 @@ def export(record: Record, layout: Layout, settings: Mapping[str, Any], progress
         with tempfile.TemporaryDirectory(dir=make_folder(folder), prefix=".partial-") as scratch:
             wheels = _download(record, Path(scratch), layout, settings)
             files = {wheel.name: wheel.stat().st_size for wheel in wheels}
+            flush(folder)
             for wheel in wheels:
                 wheel.chmod(0o644)
                 wheel.replace(folder / wheel.name)

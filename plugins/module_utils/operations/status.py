@@ -14,9 +14,10 @@ from ..generation.state import Generation, State, load_state, releases_of, route
 from ..machine.interface import Machine
 from ..protocol import Caller, ReadStatus, Status
 from ..release.folders import edit_notice
-from ..release.model import StoredRelease, is_rehearsal
+from ..release.model import SHIELD, StoredRelease, is_rehearsal
 from ..release.store import drifted_files
 from ..standby import notices
+from ..system.secrets import masked
 from . import generations
 
 
@@ -68,6 +69,21 @@ def _drift(machine: Machine, state: State, snapshot: Snapshot, live: Generation)
     return found + [f"{unit} is not running" for unit in machine.stopped_helpers()]
 
 
+def _warnings(machine: Machine, snapshot: Snapshot, has_token: bool) -> list[str]:
+    """The safety fixes that have yet to take effect."""
+    found = []
+    for release in snapshot.stored.values():
+        if not isinstance(release, StoredRelease):
+            continue
+        if release.shield < SHIELD and snapshot.servers[release.id].occupies:
+            found.append(f"{release.id} runs without the safety fixes of this version. site.yml replaces it")
+        if masked("", release.args) != release.args:
+            found.append(f"every account can read a secret in {release.unit}. Change it, and prune that release")
+    for name in machine.checkpoints.exposed(machine.layout.checkpoints, has_token):
+        found.append(f"other accounts can read {name}, or the engines cannot. site.yml corrects that, with no restart")
+    return found
+
+
 def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
     state, snapshot, change = load_state(machine), Snapshot(machine), load_change(machine)
     live, busy = live_generation(state, change), change and not change.pending
@@ -96,6 +112,7 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
         "pending": pending_notice(machine, change) if change and change.pending else None,
         "trouble": trouble and trouble.message,
         "drift": damage.report(machine) + ([] if busy else _drift(machine, state, snapshot, live)),
+        "warnings": _warnings(machine, snapshot, request.has_token),
         "evidence": last and str(machine.layout.evidence / last["id"]),
     }
     evidence = [f"Last evidence: {report['evidence']}", *machine.evidence.table(last)] if last else []
@@ -120,4 +137,5 @@ def _lines(report: dict[str, Any], state: State) -> list[str]:
     elif report["change"]:
         lines.append("A {kind} is in progress ({run}).".format(**report["change"]))
     lines += [report["trouble"]] if report["trouble"] else []
+    lines += [f"WARNING: {text}." for text in report["warnings"]]
     return lines + ([f"DRIFT: {text}." for text in report["drift"]] or ["No drift."])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultHelper
 
 from ...module_utils.base.errors import HearthError
+from . import values
 from .problems import Problems
 from .source import BaseLoader, Unquoted, read_text, repeated_keys, walk
 
@@ -34,6 +36,7 @@ class Variables:
         self._templar = templar
         self._problems = problems
         self._files: dict[str, dict[tuple[int, int, str], yaml.Node]] = {}
+        self._from_a_vault: list[str] = []  # the flags and variables of the service that is being read
 
     def read(self, also: Sequence[str] = ()) -> dict[str, Any]:
         """Our variables, and any others that hold keys of a service, as plain Python values."""
@@ -79,20 +82,25 @@ class Variables:
             rewritten = node and node.tag.endswith((":int", ":float")) and node.value != str(number)
             return Unquoted(node.value) if rewritten and yaml.safe_load(node.value) == number else number
         if isinstance(value, Mapping):
-            if isinstance(value.get("name"), str) and place in ("sglang_services", "sglang_adopt"):
+            is_service = isinstance(value.get("name"), str) and place in ("sglang_services", "sglang_adopt")
+            if is_service:
                 place = f"service {value['name']}"
             node = self._node(value, "mapping")
             for _unused, complaint in repeated_keys(node) if node else ():
                 self._problems.error(place, complaint)
             inner = f"{place}." if ", " in place else f"{place}, "
-            return {_string(key): self._plain(item, inner + str(key)) for key, item in value.items()}
+            plain = {_string(key): self._plain(item, inner + str(key)) for key, item in value.items()}
+            if is_service and self._from_a_vault:
+                plain["secrets"], self._from_a_vault = [*values.items(plain.get("secrets")), *self._from_a_vault], []
+            return plain
         if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
             return [self._plain(item, place) for item in value]
         if VaultHelper.get_ciphertext(value, with_tags=False):
-            self._problems.error(
-                place, "It comes from a vault, but services are printed and recorded. Keep secrets out."
-            )
-            return None
+            setting = re.match(r"service [^,]*, (?:env|args)\.([\w-]+)", place)
+            if not setting:
+                self._problems.error(place, "It comes from a vault. Only a value under `env` or `args` stays hidden.")
+                return None
+            self._from_a_vault.append(setting[1])
         return _string(value)
 
     def _node(self, value: Any, kind: str) -> Any:

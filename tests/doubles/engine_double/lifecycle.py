@@ -105,6 +105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         engine = Engine(sys.argv[1:] if argv is None else argv)
     except (OSError, ValueError) as error:
         sys.exit(f"sglang serve: error: {error}")
+    log(f"server_args={engine.settings}")  # keys and all, as SGLang does before 1.0.1
     if "hang_on_start" in engine.faults:
         threading.Event().wait()
     log(f"Load weight begin. model_path={engine.settings['model_path']}")

@@ -61,6 +61,10 @@ def test_adoption_promotion_and_rollback_with_containers(tmp_path):
         release = machine.release("chat")
         assert machine.sh("podman ps --format '{{.Names}}'") == release["container"]
         assert "@sha256:" in release["engine"]["image"]
+        process = machine.sh(f"cat /proc/$(podman inspect -f '{{{{.State.Pid}}}}' {release['container']})/status")
+        assert f"Uid:\t{machine.sh('id -u sglang')}\t" in process and "CapBnd:\t0000000000000000" in process
+        journal = machine.sh(f"journalctl -u {release['unit']}")
+        assert "'api_key': '***'" in journal and release["key"] not in journal
         assert site.run("site").changed() == 0
 
         site.run("rollback")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret, VaultSecretsContext
 from ansible_collections.hearth.sglang.plugins.plugin_utils.compare.variants import field_of
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import Site
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.describe import describe
@@ -79,3 +80,13 @@ def test_a_comparison_names_no_secret():
     field = field_of({"sglang_services": [service], "compare_grid": grid}, Site(), "", Problems())
     assert len({str(each["secrets"]) for each in field.wanted["services"]}) == 5
     assert "hunter2" not in json.dumps([field.variants, field.entries])
+
+
+def test_a_value_from_a_vault_is_a_secret_whatever_its_name(inventory, monkeypatch):
+    secret = VaultSecret(b"password")
+    monkeypatch.setattr(VaultSecretsContext, "_current", VaultSecretsContext([("default", secret)]))
+    vaulted = "vaulted: !vault " + json.dumps(VaultLib().encrypt("hunter2", secret).decode()) + "\n"
+    (service,) = inventory.wanted(vaulted + inventory.one("env: {ODD: '{{ vaulted }}', PLAIN: a}"))["services"]
+    assert (service["env"], service["secrets"]["env"]) == ({"ODD": "***", "PLAIN": "a"}, {"ODD": "hunter2"})
+    refusal = inventory.refusal(vaulted + inventory.one("served_name: '{{ vaulted }}'"))
+    assert "comes from a vault" in refusal and "hunter2" not in refusal
