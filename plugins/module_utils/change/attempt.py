@@ -85,6 +85,8 @@ def secrets_of(machine: Machine, releases: Mapping[str, Release]) -> list[str]:
     for release in releases.values():
         with suppress(HearthError):
             keys.append(machine.servers.key(release))
+        if isinstance(release, StoredRelease):
+            keys += release.secrets["texts"]
     return [key for key in keys if key]
 
 

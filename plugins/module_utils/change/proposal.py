@@ -17,6 +17,7 @@ from ..generation.state import Generation, load_state, releases_of, routes_of, s
 from ..machine.interface import Machine
 from ..planner.model import Claim
 from ..protocol import Inventory
+from ..release import difference
 from ..release.binding import Binding, Candidate
 from ..release.model import StoredRelease, claim_of, has_no_callers
 from ..release.render import revised
@@ -29,6 +30,12 @@ from .obstacles import port_taken
 from .outage import endings, live_aliases, outage_lengths
 from .planning import Snapshot, plan_change, why_unstartable
 from .weights import other_weights
+
+
+def _reshielded(old: difference.Settings, new: difference.Settings) -> bool:
+    """Whether only the safety fixes differ. Releases without them did not record a flag that was set to false."""
+    changes = [each for each in difference.differences(old, new) if (each.before, each.after) != (None, "false")]
+    return [each.what for each in changes] == [difference.SHIELD]
 
 
 class Proposal:
@@ -223,7 +230,7 @@ class Proposal:
                 "Check the inventory's group names. To retire everything, add -e promote_allow_empty=true."
             )
             return [error("empty", message)]
-        if history.was_rolled_back(self.state, self.target) and not self.options["reinstall"]:
+        if not self.options["reinstall"] and self._was_rolled_back():
             message = (
                 "The inventory still asks for what was rolled back. Put the inventory back to what generation "
                 f"{current['number']} runs, or fix it. To install it again anyway, add -e promote_reinstall=true."
@@ -232,6 +239,22 @@ class Proposal:
         if not self.inventory["allow_downtime"]:
             found += self._refused_interruptions() + self._refused_endings()
         return found
+
+    def _was_rolled_back(self) -> bool:
+        """New safety fixes give every release another id, so one that was rolled back is also known by its settings."""
+        state, releases = self.state, self.snapshot.releases
+        if history.was_rolled_back(state, self.target):
+            return True
+        if not state.rejected:
+            return False
+        ledger = Ledger(self.machine, state, releases)
+        past = [entry for each in state.generations for entry in ledger.page(each).services.values()]
+        for service, member in self.target["services"].items():
+            wanted = difference.settings(releases[member["release"]])
+            twins = {it.release for it in past if it.service == service and _reshielded(it.settings, wanted)}
+            if twins.intersection(state.rejected) and not {member["release"], *twins} & set(releases_of(state.current)):
+                return True
+        return False
 
     def _refused_interruptions(self) -> list[Finding]:
         owners = routes_of(self.target)

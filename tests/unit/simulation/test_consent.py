@@ -1,6 +1,7 @@
 """An alias that is live is not taken away unless the operator accepts the outage."""
 
 import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.release import model
 from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
 
 from tests.simulation.inventory import legacy_spec
@@ -95,3 +96,17 @@ def test_nor_is_a_service_that_is_down(host, how):
 def test_retiring_everything_needs_only_its_own_switch(host):
     assert "promote_allow_empty=true" in str(site(host, allow_empty=False).error)
     assert unasked(host, allow_empty=True).succeeded and answerers(host) == {}
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_what_was_rolled_back_is_still_refused_when_new_safety_fixes_give_it_another_id(host, monkeypatch, pruned):
+    site(host, A._replace(version=2))
+    host.roll_back()
+    if pruned:
+        assert host.let_run(host.begin("prune", 1)).succeeded
+    monkeypatch.setattr(model, "SHIELD", model.SHIELD + 1)
+    assert "still asks for what was rolled back" in str(site(host, A._replace(version=2)).error)
+    assert site(host, A).succeeded
+    assert "still asks for what was rolled back" in str(site(host, A._replace(version=2)).error)
+    assert site(host, A._replace(version=2), reinstall=True).succeeded
+    assert site(host, A._replace(version=2), B).succeeded
