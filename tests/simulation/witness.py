@@ -256,7 +256,7 @@ class Witness(StandbyWitness):
             elif not unlucky:
                 wanted = [name for name, _aliases, state in meant.values() if state == "started"]
                 why = self.circumstance("a hung engine" if stuck & set(wanted) else None)
-                rightly_failed = stuck & set(self.down(meant)) and "does not answer" in str(command.error)
+                rightly_failed = stuck & set(wanted) and "NOT PROVEN" in str(command.error)
                 if not (command.succeeded or rightly_failed) or set(self.down(meant)) - unready:
                     self.require(False, f"rollback did not restore service: {why}", command.error)
                     return

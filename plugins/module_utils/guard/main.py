@@ -10,18 +10,14 @@ from ..change.attempt import close_abandoned
 from ..change.execute import run_to_end
 from ..change.finish import brought_back
 from ..change.lease import take_over
-from ..change.pulse import is_hung
 from ..change.restore import open_restore
-from ..change.rollback import HUNG_TARGET, rolling_back
-from ..generation.state import load_state
+from ..change.rollback import rolling_back
 from ..machine.config import load_config
 from ..machine.interface import Machine
 from ..machine.real import RealMachine, log
 from ..operations import jobs
 from ..operations.verify import prove_rollback
 from ..protocol import Caller, ProveRollback, Rollback
-from ..release.model import is_follower
-from ..release.store import load_releases
 from ..sharing import launcher
 from . import daemon
 
@@ -57,23 +53,13 @@ def roll_back(machine: Machine, to: str | None) -> None:
     with rolling_back(machine, caller, Rollback(to=int(to) if to else None)) as (change, why):
         machine.log(why)
         machine.log("\n".join(run_to_end(machine, change)["table"]))
-        if services := brought_back(machine, change):
-            _require_healthy(machine, caller, services)
-
-
-def _require_healthy(machine: Machine, caller: Caller, services: list[str]) -> None:
-    """The lock is still held, so a hung engine gets no gate: its timeouts would keep the guard from restarting it."""
-    members, releases, failures = load_state(machine).current["services"], load_releases(machine), []
-    for name in services:
-        release = releases[members[name]["release"]]
-        if not is_follower(release) and is_hung(machine, release, HUNG_TARGET):
-            failures.append(f"{name} does not answer.")
-    if not failures:
+        services = brought_back(machine, change)
+    if services:  # without the lock, so that the guard can restart an engine that hangs in a gate
         proved = prove_rollback(machine, caller, ProveRollback(services), HEALTH_GATES)
         machine.log("\n".join(proved["table"]))
-        failures = proved["failures"]
-    if failures:
-        raise HearthError("\n".join([*(f"NOT PROVEN: {each}" for each in failures), "The rollback stands."]))
+        if proved["failures"]:
+            lines = [f"NOT PROVEN: {failure}" for failure in proved["failures"]]
+            raise HearthError("\n".join([*lines, "The rollback stands, and keeps serving."]))
 
 
 def restore(machine: Machine) -> None:

@@ -12,7 +12,9 @@ from ..generation.state import load_state, started
 from ..guard.recovery import stopped_by_hand
 from ..machine.interface import Machine
 from ..protocol import Caller, Opened, ReadRestartable, Restart, Restartable
-from ..release.store import observed
+from ..release.folders import edited_folders
+from ..release.model import StoredRelease
+from ..release.store import load_releases, observed
 
 
 def restartable(machine: Machine, caller: Caller, request: ReadRestartable) -> Restartable:
@@ -51,6 +53,12 @@ def _check(machine: Machine, name: str) -> tuple[str, list[str]]:
         raise HearthError(f"Generation {current['number']} does not run '{name}'. site.yml starts a service.")
     if problems := obstacles_to_restart(machine, name, member):
         raise HearthError(f"{name} could not be started again, so it was left as it is. {' '.join(problems)}")
+    release = load_releases(machine)[member["release"]]
+    if isinstance(release, StoredRelease) and (edited := edited_folders(machine, release)):
+        raise HearthError(
+            f"A restart would load other weights, so {name} was left as it is: {'; '.join(edited)}. "
+            "Run site.yml, which proves what is there now."
+        )
     left = stopped_by_hand(machine)
     if left is None:
         raise HearthError("An engine is stopping on this host. Run this again when it has ended.")

@@ -19,6 +19,7 @@ from ..machine.interface import Machine
 from ..protocol import Caller, Proved, ProveRollback, Verified, Verify, VerifyUrl
 from ..release.model import is_follower
 from ..release.store import load_releases, observed
+from ..standby import sleepers
 from ..system.secrets import scrub_record
 
 
@@ -50,6 +51,8 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
             told: set[str] = set()  # a gate that has failed directly fails through the router for the same reasons
             for stage in ("direct", "routed"):
                 for check in prove.gates(machine, release, chosen, stage, records):
+                    if release.id in sleepers.load(machine):  # a request would kill it
+                        raise HearthError(f"Another run replaced {name} during its gates, so it is not proven.")
                     result = check()
                     attempt.entry(record, release.id)["gates"].append(result)
                     if prove.blocks(result):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.unit.simulation.test_recovery import crash, serves
-from tests.unit.simulation.test_stories import A, answerers, host, journal, site
+from tests.unit.simulation.test_stories import A, answerers, host, journal, pids, site
 
 __all__ = ["host"]
 MINE = A._replace(version=1, folder="/srv/mine")
@@ -28,10 +28,11 @@ def test_a_rollback_fails_and_so_does_the_next(host, how):
     assert host.witness.is_calm()
 
 
-def test_a_restart_fails(host):
+def test_a_restart_is_refused_while_the_proven_weights_are_only_in_the_engine(host):
     site(host, MINE)
     save(host, 1)
-    assert fails_and_serves(host, host.begin("restart", "a"))
+    before = pids(host)
+    assert "A restart would load other weights" in str(host.restart("a").error) and pids(host) == before
     save(host, 0)
     assert host.restart("a").succeeded
 
