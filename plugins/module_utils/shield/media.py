@@ -18,6 +18,8 @@ from .fetch import Rules, fetch
 MODULE = "sglang.srt.managers.multimodal_processor"
 KINDS = ("image", "audio", "video")
 _SOURCES = ("url", "path", *KINDS)  # the keys of an item that is a mapping
+# FFmpeg finds these in the first MiB of a sound or a video, and then opens the files and addresses that they list.
+_PLAYLISTS = (b"#extm3u", b"ffconcat version", b"dash:profile", b"c=in ip4", b"c=in ip6", b"compositionplaylist")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 
 
@@ -43,8 +45,11 @@ def _guarded(rules: Rules, process: Any) -> Any:
         if hasattr(item, "url"):
             item = copy.copy(item)
             item.url = await inlined(item.url, kind)
-        elif isinstance(item, str) and not item.startswith("data:"):
-            return await asyncio.get_running_loop().run_in_executor(threads, inline, item, kind, rules)
+        elif isinstance(item, str):
+            if not item.startswith("data:"):
+                item = await asyncio.get_running_loop().run_in_executor(threads, inline, item, kind, rules)
+            if kind != "image":
+                _refuse_a_playlist(item, kind)
         return item
 
     async def process_inline_data(*words: Any, **keys: Any) -> Any:
@@ -60,6 +65,13 @@ def _guarded(rules: Rules, process: Any) -> Any:
         return await process(**keys)
 
     return process_inline_data
+
+
+def _refuse_a_playlist(data_url: str, kind: str) -> None:
+    start = data_url.find(",") + 1
+    head = base64.b64decode(data_url[start : start + 1_500_000]).lower()
+    if any(mark in head for mark in _PLAYLISTS):
+        raise ValueError(f"The {kind} is a playlist. Send the {kind} itself.")
 
 
 def inline(source: str, kind: str, rules: Rules) -> str:

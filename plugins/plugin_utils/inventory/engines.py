@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -31,6 +31,7 @@ APPLIES = {
     "image": ("runtime", *_PATCHED),
 }
 KEYS = (*SOURCES, "ref", "kernels", "runtime", *_BUILT, "check_flags_on_host")
+_TAG = re.compile(r"sglang[^/:]*:v?([0-9]+\.[0-9]+\.[0-9]+(?:rc[0-9]+|\.post[0-9]+)?)(?:$|[-@])")
 HINTS = dict.fromkeys(("branch", "tag", "commit", "revision"), "Did you mean ref?")
 
 
@@ -49,7 +50,7 @@ def merge(service_layers: Sequence[Layer]) -> tuple[EngineSpec, bool]:
         for layer in layers[:since]:
             if layer.data.get("patches"):
                 layer.problems.note("patches", "These are for another engine than the image, and are left out.")
-        engine["patches"] = _patches(layers[since:], 0, None)
+        engine["patches"] = _patches(layers[since:], 0, None, version_in_tag(engine))
         engine["runtime"] = topmost(layers, "runtime", lambda value: values.choice(value, ("podman", "docker")))
     else:
         kernels = topmost(layers, "kernels", lambda value: values.choice(value, ("prebuilt", "compiled")))
@@ -59,9 +60,15 @@ def merge(service_layers: Sequence[Layer]) -> tuple[EngineSpec, bool]:
         engine["python"] = topmost(layers, "python", _python)
         engine["lock"] = _lock(layers[since:], version)
         engine["packages"] = topmost(layers, "packages", _packages)
-        engine["patches"] = _patches(layers, since, version)
+        engine["patches"] = _patches(layers, since, version, version_in_tag(engine))
     host_only = topmost(layers, "check_flags_on_host", values.boolean, False)
     return cast(EngineSpec, {key: value for key, value in engine.items() if value}), host_only
+
+
+def version_in_tag(engine: Mapping[str, Any]) -> str | None:
+    """The version that an image's tag or a git ref claims."""
+    tag = _TAG.search(engine.get("image") or f"sglang:{engine.get('ref')}")
+    return tag[1] if tag else None
 
 
 def outline(service_layers: Sequence[Layer]) -> tuple[EngineSpec, bool]:
@@ -164,11 +171,11 @@ def _lock(layers: Sequence[Layer], version: str | None) -> str | None:
     return shipped.lock(version) if version else None
 
 
-def _patches(layers: Sequence[Layer], since: int, version: str | None) -> list[TextFile]:
+def _patches(layers: Sequence[Layer], since: int, version: str | None, claimed: str | None) -> list[TextFile]:
     """Patches add up from layer to layer: the shipped ones by name, then the user's in the order given."""
     found: dict[str, TextFile] = {}
     if version:
-        with suppress(HearthError):  # This version does not leak its keys, or we have no patch for it.
+        with suppress(HearthError):  # We have none for this version.
             found[DEFAULT_PATCH] = shipped.patch(DEFAULT_PATCH, version)
     for index, layer in enumerate(layers):
         if "patches" in layer.data and not values.items(layer.data["patches"]):
@@ -180,8 +187,11 @@ def _patches(layers: Sequence[Layer], since: int, version: str | None) -> list[T
                     patch = text_file(name, layer.folders)
                     if found.setdefault(patch["name"], patch) != patch:
                         raise HearthError(f"Two different patches are called {patch['name']}. Rename one.")
+                elif name == DEFAULT_PATCH and not _fits(name, version or claimed):
+                    layer.problems.note("patches", f"{name} is left out. The engine's log is filtered without it.")
                 elif index >= since or name not in shipped.patch_names() or _fits(name, version):
-                    found[name] = shipped.patch(name, version)
+                    fitting = claimed if name in shipped.patch_names() and _fits(name, claimed) else None
+                    found[name] = shipped.patch(name, version or fitting)
                 else:
                     layer.problems.note("patches", f"{name} is not written for SGLang {version}, and is left out.")
         with layer.problems.at("without_patches"):

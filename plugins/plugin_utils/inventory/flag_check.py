@@ -9,10 +9,10 @@ from ...module_utils.base.versions import numbers
 from ...module_utils.engine import flags
 from ...module_utils.engine.renames import RENAMES
 from .. import shipped
+from .engines import version_in_tag
 from .problems import Problems
 
 PARSERS = ("tool-call-parser", "reasoning-parser")
-_TAG = re.compile(r"sglang[^/:]*:v?([0-9]+\.[0-9]+\.[0-9]+(?:rc[0-9]+|\.post[0-9]+)?)(?:$|[-@])")
 _OFFICIAL = re.compile(r"(docker\.io/)?lmsysorg/sglang:")
 
 
@@ -37,14 +37,14 @@ class FlagCheck:
         self.version = engine.get("version")
         self._nearest = _nearest(self.version or default_version) or default_version
         self._flags = shipped.known_flags(self._nearest) or {}
-        tag = _TAG.search(engine.get("image") or f"sglang:{engine.get('ref')}")
-        self._judge = (_nearest(tag[1]) or recorded_versions()[0]) if tag else self._nearest
+        tag = version_in_tag(engine)
+        self._judge = (_nearest(tag) or recorded_versions()[0]) if tag else self._nearest
         self._judged = shipped.known_flags(self._judge) or {}
-        self._released = tag[1] if tag and _OFFICIAL.match(engine.get("image", "")) else self.version
+        self._released = tag if tag and _OFFICIAL.match(engine.get("image", "")) else self.version
         own_patches = any(patch["name"] not in shipped.patch_names() for patch in engine.get("patches", ()))
         self._exact = self._judge == self._released and not own_patches
         self._host_only = host_only
-        self.stated_version = tag[1] if tag else self.version
+        self.stated_version = tag or self.version
 
     def translates_for(self, flag: str) -> str | None:
         """The version whose names the flag is to be given."""

@@ -159,3 +159,13 @@ def test_a_flag_that_only_the_host_can_judge_is_kept_with_a_note(inventory, keys
     wanted = inventory.wanted(inventory.one(keys))
     assert "novel" in str(wanted["services"][0]["args"])
     assert "the host asks it" in wanted["notes"][0]
+
+
+def test_a_shipped_patch_follows_the_version_in_a_tag(inventory):
+    def patches_of(engine):
+        return inventory.service(f"engine: {{{engine}, patches: [redact-api-keys]}}")["engine"].get("patches")
+
+    old = patches_of("version: 0.5.11")
+    assert patches_of("image: 'lmsysorg/sglang:v0.5.11'") == patches_of("git: /srv/sglang, ref: v0.5.11") == old
+    assert old != patches_of("image: 'lmsysorg/sglang:v0.5.23'")
+    assert patches_of("image: 'lmsysorg/sglang:v1.0.1'") is patches_of("version: 0.5.17") is None

@@ -164,6 +164,17 @@ def test_a_processor_gets_only_inline_data_in_the_shape_that_it_was_given(public
     assert len(public.asked) == 3
 
 
+@pytest.mark.parametrize("kind", ["audio", "video"])
+@pytest.mark.parametrize(
+    "text", [b"#EXTM3U\n#EXTINF:1,\n/srv/a.ts", b"ID3" + bytes(9000) + b"ffconcat version 1.0\nfile a"]
+)
+def test_nor_can_a_playlist_name_one(kind, text):
+    encoded = base64.b64encode(text).decode()
+    for source in (encoded, f"data:{kind}/mp4;base64,{encoded}"):
+        with pytest.raises(ValueError, match="is a playlist"):
+            processed(None, **{f"{kind}_data": [source]})
+
+
 @pytest.mark.parametrize("kind", media.KINDS)
 def test_each_kind_is_checked_wherever_it_stands(kind):
     named = {f"{kind}_data": [Item(["/srv/a.b"])]}
