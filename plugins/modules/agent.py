@@ -35,7 +35,7 @@ EXAMPLES = """
 RETURN = """
 reply:
   description: The host's answer as JSON.
-  returned: when that version is installed
+  returned: when that version is installed, and undamaged
   type: str
 """
 
@@ -45,6 +45,8 @@ import sys
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.base.layout import VERIFY_CODE
 
 
 def installed(version: str) -> Path | None:
@@ -61,7 +63,7 @@ def main() -> None:
     spec = {"operation": text, "request": {**text, "no_log": True}, "version": text}
     module = AnsibleModule(spec, supports_check_mode=True)
     folder = installed(module.params["version"])
-    if folder is None:
+    if folder is None or module.run_command(list(VERIFY_CODE), cwd=str(folder))[0]:
         module.exit_json()
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.dont_write_bytecode = True

@@ -41,7 +41,9 @@ options:
     description: The hub's URL. If unset, E(HF_ENDPOINT), and then C(https://huggingface.co).
     type: str
   token:
-    description: For a gated or private model. If unset, E(HF_TOKEN). It is sent to O(endpoint) and nowhere else.
+    description:
+      - For a gated or private model. If unset, E(HF_TOKEN). It is sent to O(endpoint) and nowhere else.
+      - With a token, only root and the group C(sglang) can read the model. The group is made if it is missing.
     type: str
   mirrors:
     description:
@@ -150,6 +152,8 @@ def main() -> None:
         result = ensure(spec, store, params, refresh=params["refresh"], check_mode=module.check_mode)
         if result["commit"] and not module.check_mode:
             keep(spec, result["commit"], store)
+    for line in result.pop("lines", []):
+        module.warn(line)
     module.exit_json(**result)
 
 

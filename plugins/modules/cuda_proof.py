@@ -62,6 +62,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
 from ..module_utils.cuda import api, proof
+from ..module_utils.machine import roots
 
 
 def main() -> None:
@@ -75,8 +76,10 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
+    layout = Layout.from_dict(module.params["layout"])
     with failing(module, OSError):
-        result = proof.ensure(Layout.from_dict(module.params["layout"]), module.params, module.check_mode)
+        roots.claim(layout, module.check_mode)
+        result = proof.ensure(layout, module.params, module.check_mode)
     if result["not_run"] and not module.check_mode:
         module.warn(f"CUDA {result['version']} compiles, but its kernel has not run. {result['not_run']}")
     module.exit_json(**result)

@@ -62,6 +62,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
 from ..module_utils.cuda import api, toolkit
+from ..module_utils.machine import roots
 
 
 def main() -> None:
@@ -79,6 +80,7 @@ def main() -> None:
     )
     layout = Layout.from_dict(module.params["layout"])
     with failing(module, OSError):
+        roots.claim(layout, module.check_mode)
         changed = toolkit.ensure(layout, module.params, module.check_mode)
     present = not (changed and module.check_mode)
     home, source = api.home(layout, module.params), api.source(layout, module.params)

@@ -145,6 +145,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
 from ..module_utils.engine import api, web
+from ..module_utils.machine import roots
 
 SHOWN = ("id", "path", "version", "commit", "image", "command", "patches", "packages")
 
@@ -152,6 +153,7 @@ SHOWN = ("id", "path", "version", "commit", "image", "command", "patches", "pack
 def converge(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     spec, layout = params["engine"], Layout.from_dict(params["layout"])
     pinned = api.pin(spec, layout, params, params["refresh"])
+    roots.claim(layout, check_mode)
     name = api.build_id(pinned) if api.is_pinned(pinned) else None
     record = api.status(layout, name) if name else None
     before = record["id"] if record else None
@@ -186,7 +188,7 @@ def main() -> None:
     )
     # Ansible has kept these options out of the log. It would also blank every "1" in our result if one value were "1".
     module.no_log_values = web.secrets(module.params)
-    with failing(module):
+    with failing(module, OSError):
         module.exit_json(**converge(module.params, module.check_mode))
 
 

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..module_utils.base.layout import ANSWER_SCRIPT
+from ..module_utils.base.layout import ANSWER_SCRIPT, VERIFY_CODE
 
 
 def command(opt: str, version: str) -> str:
-    """It prints an empty result where that version is not installed."""
-    return shlex.join(["/bin/sh", "-c", '[ -r "$0" ] && . "$0"; echo {}', f"{opt}/agent/{version}/{ANSWER_SCRIPT}"])
+    """It prints an empty result where that version is not installed, or is damaged."""
+    script = f'(cd "$0" && {shlex.join(VERIFY_CODE)}) 2>/dev/null && . "$0/{ANSWER_SCRIPT}"; echo {{}}'
+    return shlex.join(["/bin/sh", "-c", script, f"{opt}/agent/{version}"])
 
 
 def result(ended: Mapping[str, Any]) -> dict[str, Any]:

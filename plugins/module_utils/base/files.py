@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .commands import run
 from .errors import Damaged, HearthError
 
 _Data = TypeVar("_Data")
@@ -61,6 +62,11 @@ def sync_folder(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def flush(path: Path) -> None:
+    """Have all of this path's file system on the disk. A power cut can leave any other file there, and empty."""
+    run(["sync", "--file-system", path], timeout=3600)
 
 
 def has_content(path: Path, content: str | bytes) -> bool:

@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 SERVICE_USER = "sglang"
-ANSWER_SCRIPT = "answer.sh"  # in each version of the code under opt/agent
+GUARD_UNIT = "hearth-guard.service"
+# In each version of the code under opt/agent. The code is used only if it has its checksums.
+ANSWER_SCRIPT, CHECKSUMS = "answer.sh", "SHA256SUMS"
+VERIFY_CODE = ("sha256sum", "--check", "--strict", "--status", CHECKSUMS)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class Layout:
     @property
     def copies(self) -> Path:
         return self.state / "copies"
+
+    @property
+    def edited(self) -> Path:
+        """Copies of what a person changed, and we then replaced or removed. Nothing in it is ever deleted."""
+        return self.state / "edited"
 
     @property
     def evidence(self) -> Path:

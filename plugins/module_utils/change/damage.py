@@ -50,8 +50,9 @@ def mend(machine: Machine) -> list[str]:
             record.mend()
             lines.append(f"Mended: {text}." + (f" What it held is kept as {kept}." if kept else ""))
     for path in _damaged_notes(machine):
+        kept = keep_aside(machine, path, path.parent.name)
         machine.disk.remove(path)
-        lines.append(f"Removed {path}, which was damaged.")
+        lines.append(f"Removed {path}, which was damaged. What it held is kept as {kept}.")
     keep_copies(machine)
     return lines
 

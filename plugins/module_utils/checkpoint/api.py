@@ -203,9 +203,7 @@ def ensure(
             write_pin(store, repo, revision, wanted, move=True)
     result = {"changed": changed or pinned_at != wanted, "path": str(entry.path), "commit": entry.commit}
     if fetch.kept:
-        result["warnings"] = [
-            f"An edited file of {entry.identity} was replaced, and is kept as {path}." for path in fetch.kept
-        ]
+        result["lines"] = [f"A changed file of {entry.identity} was replaced. It is kept as {at}." for at in fetch.kept]
     return result
 
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 import sys
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..base import ownership
 from ..base.commands import run
 from ..base.errors import HearthError
-from ..base.files import make_folder, read_if_sound, write_record
+from ..base.files import flush, make_folder, read_if_sound, write_record
 from ..base.layout import Layout
 from ..engine.disk import UMASK, remove_tree
-from ..engine.uv import run_uv
+from ..engine.store import building
+from ..engine.uv import filling_cache, run_uv
 
 # Each is named, because nvcc's wheel does not pin the parts that it needs, and mixed minor versions do not compile.
 EXTRAS = "nvcc,nvvm,crt,cccl,cudart,nvrtc,cublas,curand"
@@ -22,6 +27,8 @@ MANIFEST = "hearth.json"
 
 def install(layout: Layout, settings: Mapping[str, Any], version: str, home: Path) -> None:
     """The toolkit appears whole or not at all. A damaged one is replaced by the versions that it had."""
+    if home.is_dir() and any(home.iterdir()) and not (home / MANIFEST).exists():
+        raise HearthError(f"{home} is in the way of CUDA {version}, and hearth.sglang did not make it. Move it away.")
     staging = make_folder(home.parent) / f".{home.name}.new"
     remove_tree(staging)
     recorded = read_if_sound(home / MANIFEST)
@@ -31,7 +38,8 @@ def install(layout: Layout, settings: Mapping[str, Any], version: str, home: Pat
     options = ["--python", sys.executable, "--only-binary", ":all:", "--target", str(staging)]
     try:
         try:
-            run_uv(layout, settings, ["pip", "install", *options, *wanted])
+            with building(layout), filling_cache(layout, settings):
+                run_uv(layout, settings, ["pip", "install", *options, *wanted])
         except HearthError as error:
             advice = "Check cuda_version, and cuda_index_url or cuda_find_links."
             raise HearthError(f"Cannot install the wheels of CUDA {version}. {advice}\n{error}") from None
@@ -41,12 +49,32 @@ def install(layout: Layout, settings: Mapping[str, Any], version: str, home: Pat
         _link_libraries(toolkit)
         _make_driver_stub(toolkit)
         wheels = sorted(path.stem.replace("-", "==") for path in staging.glob("*.dist-info"))
-        write_record(toolkit / MANIFEST, {"wheels": wheels})
-        if home.exists():
-            home.rename(staging / "damaged")
+        files = sorted(str(path.relative_to(toolkit)) for path in toolkit.rglob("*"))
+        write_record(toolkit / MANIFEST, {"wheels": wheels, "files": files})
+        flush(toolkit)
+        remove(home)
+        if home.exists():  # with what a person had added or edited
+            shutil.move(home, make_folder(layout.edited) / f"cuda-{version}.{time.time():.0f}")
         toolkit.rename(home)
     finally:
         remove_tree(staging)
+
+
+def remove(home: Path) -> None:
+    """Delete a toolkit that we made, but for the files that were added or written to since."""
+    manifest = home / MANIFEST
+    if not manifest.exists():
+        return
+    finished, listed = manifest.stat().st_mtime_ns, set((read_if_sound(manifest) or {}).get("files", ()))
+
+    def is_ours(path: str, found: os.stat_result) -> bool:
+        if path == MANIFEST or (listed and path.rstrip("/") not in listed):
+            return False
+        return path.endswith("/") or found.st_mtime_ns <= finished
+
+    ownership.sweep(home, is_ours)
+    manifest.unlink()
+    ownership.remove_if_empty(home)
 
 
 def _link_libraries(toolkit: Path) -> None:

@@ -13,13 +13,12 @@ from typing import Any
 
 from ..base.commands import run
 from ..base.errors import HearthError
-from ..base.files import read_if_sound, write_record
+from ..base.files import flush, read_if_sound, write_record
 from ..base.layout import Layout
 from ..base.progress import Progress, silent
 from ..base.specs import EngineSpec
 from ..system.secrets import without_login
 from . import integrity, store
-from .disk import remove_tree
 from .identity import build_id, is_pinned, kind, split_image
 from .integrity import Integrity
 from .store import Record
@@ -251,7 +250,7 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
 
 
 def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool) -> Record:
-    from . import image
+    from . import image, mending, uv
     from .environment import Environment
 
     folder = store.folder(layout, build_id(spec))
@@ -267,14 +266,16 @@ def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progre
     }
     damaged = inspect(layout, folder.name)
     try:
+        mending.keep_edits(layout, folder)
         with store.fresh_folder(folder):
             if record["kind"] == "image":
                 record.update(image.build(spec, folder, settings, progress))
             else:
-                record.update(Environment(spec, folder, layout, settings, progress, refresh).build())
+                with uv.filling_cache(layout, settings):
+                    record.update(Environment(spec, folder, layout, settings, progress, refresh).build())
             if spans := damaged.spans(time.time()):  # an engine may still run what was here
                 integrity.note(folder, repaired=spans)
-            store.flush(folder)
+            flush(folder)  # or a power cut could leave a finished build of empty files
             write_record(folder / store.RECORD, record)
     except OSError as error:
         raise HearthError(f"The build in {folder} failed: {error}. Check that disk's space and permissions.") from error
@@ -286,15 +287,15 @@ def _records(layout: Layout) -> list[Record]:
 
 
 def remove(layout: Layout, build_id: str) -> None:
-    """Delete a build, and its image if we pulled it and no other build uses it."""
-    from . import image
+    """Delete a build, and its image if we pulled it and no other build uses it. Its edits are kept aside."""
+    from . import image, mending
 
     folder = store.folder(layout, build_id)
     with store.building(layout):
         record = read_if_sound(folder / store.RECORD) or {}
-        (folder / store.RECORD).unlink(missing_ok=True)  # first, so that an interrupted removal is no finished build
-        remove_tree(folder)
-        remove_tree(store.aside(folder))
+        mending.keep_edits(layout, folder)
+        store.clear(folder)
+        store.clear(store.aside(folder))
         if record.get("image") and shutil.which(record["runtime"]):
             mark = image.pull_mark(layout.builds, record["image"])
             if mark.exists() and all(other["image"] != record["image"] for other in _records(layout)):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import HearthError
-from ..base.files import locked, make_folder, write_atomic
+from ..base.files import flush, locked, make_folder, read_if_sound, write_atomic
 from ..base.layout import Layout
 from . import integrity, store
 from .disk import remove_tree
@@ -53,20 +53,13 @@ class Mender:
 
     def _repair(self, manifest: Manifest, edits: dict[str, Edit]) -> dict[str, Edit]:
         folder, times = manifest.folder, [edit.time for edit in edits.values()]
-        kept = self.layout.state / "edited" / f"{folder.name}.{max(times):.0f}"
-        copied = [name for name, edit in edits.items() if edit.what != "was removed"]
-        for name in copied:
-            make_folder(kept).chmod(0o700)
-            (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            (kept / name).unlink(missing_ok=True)
-            if manifest.path(name).is_file() or manifest.path(name).is_symlink():
-                shutil.copyfile(manifest.path(name), kept / name, follow_symlinks=False)
+        kept = _keep(self.layout, folder, folder / "env", edits)
         earlier = integrity.summary(folder).get("repaired", [])[-_REMEMBERED:]
         integrity.note(folder, repaired=[*earlier, [min(times), time.time()]])  # first, in case we are killed
         left = {name: edits[name] for name in self.restore(manifest, edits)}
         integrity.note(folder, repaired=[*earlier, [min(times), time.time()]])
         if undone := [edit for name, edit in edits.items() if name not in left]:
-            where = f" The edits are kept under {kept}." if copied else ""
+            where = f" The edits are kept under {kept}." if kept else ""
             self.lines.append(f"Repaired build {folder.name}, in which {Integrity(undone).describe()}.{where}")
             self.changed = True
         return left
@@ -141,6 +134,40 @@ class Mender:
                 f"Check that the index or sglang_build_find_links has {', '.join(packages)}, and run again."
             )
         return manifest
+
+
+def _keep(layout: Layout, build: Path, top: Path, edits: Mapping[str, Edit]) -> Path | None:
+    """Copy the edited files, which are named by their paths under `top`. Returns where to, if there are any."""
+    names = [name for name in edits if (top / name).is_file() or (top / name).is_symlink()]
+    if not names:
+        return None
+    kept = layout.edited / f"{build.name}.{max(edit.time for edit in edits.values()):.0f}"
+    make_folder(kept).chmod(0o700)
+    for name in names:
+        (kept / name).parent.mkdir(parents=True, exist_ok=True)
+        (kept / name).unlink(missing_ok=True)
+        shutil.copyfile(top / name, kept / name, follow_symlinks=False)
+    flush(kept)
+    return kept
+
+
+def keep_edits(layout: Layout, folder: Path) -> None:
+    """Ahead of deleting a build, or making it anew."""
+    record, manifest = read_if_sound(folder / store.RECORD), Manifest.read(folder)
+    if record and record["kind"] == "image":
+        _keep(layout, folder, folder, _overlay_edits(folder, record["seal"]))
+    elif record or manifest:
+        present = states(integrity.listing(folder))
+        _keep(layout, folder, folder / "env", (manifest or Manifest.of_finished(folder, present)).edits(present))
+
+
+def _overlay_edits(folder: Path, sealed: Mapping[str, str | None]) -> dict[str, Edit]:
+    """An image's build holds only its patched files."""
+    edits = {}
+    for name, mark in store.seal(folder, filter(Path.is_file, folder.glob("overlay/**/*"))).items():
+        if sealed.get(name) != mark:
+            edits[name] = Edit(str(folder / name), "was edited", (folder / name).stat().st_mtime)
+    return edits
 
 
 def _remove(path: Path, top: Path) -> None:

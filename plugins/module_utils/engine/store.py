@@ -10,16 +10,22 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..base.commands import run
+from ..base import ownership
 from ..base.errors import HearthError
 from ..base.files import digest, locked, make_folder, read_if_sound, read_record, write_record
 from ..base.layout import Layout
-from .disk import bytes_used, remove_tree
+from .disk import bytes_used
 
 Record = dict[str, Any]
 
-BUILD_ID = re.compile(r"[0-9a-f]{12}")
+BUILD_ID = re.compile(ownership.DIGEST)
 RECORD = "build.json"
+_UNFINISHED = ".unfinished"  # shows that a folder with no record is ours
+_CONTENT = ownership.named(
+    r"(env|source|wheels|overlay)/.*",
+    r"originals/([0-9a-f]{32}|\.[0-9a-f]{32}\.\w+)?",
+    r"(build|files|integrity)\.json|(requirements|constraints|help)\.txt",
+)
 
 
 def folder(layout: Layout, build_id: str) -> Path:
@@ -38,27 +44,50 @@ def fresh_folder(path: Path) -> Iterator[None]:
     """An empty folder to build in. After a failure it is gone, and a damaged build that was there is back."""
     damaged = aside(path)
     if (path / RECORD).exists():
-        remove_tree(damaged)
+        _move_back(path)
         path.rename(damaged)
-    remove_tree(path)
-    make_folder(path)
+    clear(path)
+    (make_folder(path) / _UNFINISHED).touch()
     try:
         yield
     except BaseException:
-        remove_tree(path)
-        if damaged.exists():
+        clear(path)
+        if damaged.exists() and not path.exists():
             damaged.rename(path)
         raise
-    remove_tree(damaged)
+    (path / _UNFINISHED).unlink()
+    _move_back(path)
 
 
 def aside(path: Path) -> Path:
     return path.with_name(f".{path.name}.damaged")
 
 
-def flush(path: Path) -> None:
-    """Have the files on the disk before the record is, or a power cut could leave a finished build of empty files."""
-    run(["sync", "--file-system", path], timeout=3600)
+def _move_back(path: Path) -> None:
+    """Delete the build that was set aside, and return to `path` what a person had put beside its files."""
+    clear(aside(path))
+    for theirs in aside(path).glob("*"):
+        if not os.path.lexists(path / theirs.name):
+            theirs.rename(path / theirs.name)
+    ownership.remove_if_empty(aside(path))
+
+
+def clear(path: Path) -> None:
+    """Delete a build's own files. If this is interrupted, what remains is a half-finished build."""
+    if (path / RECORD).exists():
+        (path / RECORD).replace(path / _UNFINISHED)
+    ownership.sweep(path, _CONTENT)
+    (path / _UNFINISHED).unlink(missing_ok=True)
+    ownership.remove_if_empty(path)
+
+
+def _is_build(path: Path) -> bool:
+    """A name proves too little: a short commit would pass."""
+    if not BUILD_ID.fullmatch(path.name) or path.is_symlink() or not path.is_dir():
+        return False
+    if (path / _UNFINISHED).exists() or (read_if_sound(path / RECORD) or {}).get("id") == path.name:
+        return True
+    return (path / "env/pyvenv.cfg").exists() and not ownership.strangers(path, _CONTENT)
 
 
 def seal(root: Path, watched: Iterable[Path]) -> dict[str, str | None]:
@@ -88,7 +117,7 @@ def is_sealed(record: Record) -> bool:
 
 def stored(layout: Layout) -> list[dict[str, Any]]:
     """Every build, half-finished ones too. `bytes` counts files that it shares with other builds and the cache."""
-    paths = sorted(path for path in layout.builds.glob("*") if BUILD_ID.fullmatch(path.name))
+    paths = sorted(filter(_is_build, layout.builds.glob("*")))
     return [{"id": path.name, "path": str(path), "bytes": bytes_used(path)} for path in paths]
 
 

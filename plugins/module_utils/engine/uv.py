@@ -11,17 +11,19 @@ import re
 import subprocess
 import urllib.parse
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..base import ownership
 from ..base.commands import run
 from ..base.errors import HearthError
-from ..base.files import has_content, locked, make_folder, write_atomic
+from ..base.files import flush, has_content, locked, make_folder, read_if_sound, write_atomic, write_record
 from ..base.layout import Layout
 from ..system.secrets import scrub
 from . import web
-from .disk import UMASK
+from .disk import UMASK, remove_tree
 
 VERSION = "0.13.15"
 WHEELS = {
@@ -37,6 +39,14 @@ WHEELS = {
 PYPI = "https://pypi.org/simple"
 NO_INDEX = "no-index = true\n"
 LONGEST = 12 * 3600  # uv notices a stalled transfer itself, and compiling kernels takes hours
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# What we and uv put in the folder opt/uv.
+OURS = ownership.named(
+    r"[\d.]+/(uv)?|no-index\.toml|filling\.json",
+    r"(cache|python)/(\.lock|\.gitignore|CACHEDIR\.TAG|\.te?mp\w*(/.*)?)?",
+    r"cache/(archive|binaries|builds|environments|flat-index|git|interpreter|python|sdists|simple|wheels)-v\d+/.*",
+    r"python/cpython-[^/]+(/.*)?",
+)
 
 
 def find_links(settings: Mapping[str, Any]) -> list[str]:
@@ -108,19 +118,62 @@ def run_uv(
     return result
 
 
+@contextmanager
+def filling_cache(layout: Layout, settings: Mapping[str, Any]) -> Iterator[None]:
+    """uv syncs nothing, and would later trust what a power cut has left empty. The caller holds the builds' lock.
+
+    So we note what it had unpacked before. If the host goes down while that note stands, the rest is dropped.
+    """
+    cache, path, boot = cache_folder(layout, settings), layout.opt / "uv" / "filling.json", BOOT_ID.read_text()
+
+    def unpacked(folder: Path) -> list[str]:
+        return [str(each) for each in (*folder.glob("archive-v*/*"), *layout.opt.glob("uv/python/cpython-*"))]
+
+    note = read_if_sound(path)
+    if note and note["boot"] != boot:
+        for doubtful in map(Path, set(unpacked(Path(note["cache"]))) - set(note["unpacked"])):
+            (Path.unlink if doubtful.is_symlink() else remove_tree)(doubtful)
+        for entry in _wheel_entries(Path(note["cache"])):
+            if not entry.exists():
+                _forget(entry)
+    if not note or note["boot"] != boot:
+        ensure_uv(layout, settings)
+        write_record(path, {"boot": boot, "cache": str(cache), "unpacked": unpacked(cache)})
+    try:
+        yield
+    finally:
+        for folder in filter(Path.exists, (cache, path.parent)):
+            flush(folder)
+        path.unlink(missing_ok=True)
+
+
+def _wheel_entries(cache: Path) -> list[Path]:
+    """The links by which uv finds an unpacked wheel."""
+    places = ("wheels-v*/*/*/*", "wheels-v*/*/*/*/*")
+    found = [entry for place in places for entry in cache.glob(place) if entry.is_symlink()]
+    return [entry for entry in found if "archive-v" in os.readlink(entry)]
+
+
+def _forget(entry: Path) -> None:
+    for suffix in (".http", ".rev", ".msgpack", ""):
+        entry.with_name(entry.name + suffix).unlink(missing_ok=True)
+
+
 def drop_unused(layout: Layout) -> None:
     """Free the cached wheels whose files have no other link.
 
-    `uv cache clean` goes by name, and would take the versions in use too. So this removes the entries that point
-    to such a wheel, and has uv prune what nothing points to. It knows the cache of the pinned VERSION only.
+    `uv cache clean` goes by name, and would take the versions in use too. So this removes such a wheel with
+    the entries that point to it, and has uv prune the rest. It knows the cache of the pinned VERSION only.
     """
     cache = cache_folder(layout, {})
     with locked(cache / ".lock"):
-        for entry in [*cache.glob("wheels-v*/pypi/*/*"), *cache.glob("wheels-v*/index/*/*/*")]:
-            if entry.is_symlink() and all(file.stat().st_nlink == 1 for file in entry.glob("*.dist-info/METADATA")):
-                for suffix in (".http", ".rev", ""):
-                    entry.with_name(entry.name + suffix).unlink(missing_ok=True)
-    run_uv(layout, {}, ["cache", "prune"])
+        for entry in _wheel_entries(cache):
+            if all(file.stat().st_nlink == 1 for file in entry.glob("*.dist-info/METADATA")):
+                unpacked = entry.resolve()
+                _forget(entry)
+                remove_tree(unpacked)
+    if all(OURS(f"cache/{path.name}{'/' if path.is_dir() else ''}", path.lstat()) for path in cache.iterdir()):
+        run_uv(layout, {}, ["cache", "prune"])  # it would delete anything that it does not know
 
 
 def complaint(result: subprocess.CompletedProcess[str]) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from ..base import ownership
 from ..base.errors import HearthError
 from ..base.files import read_record, write_atomic, write_record
 from ..system.secrets import scrub_record
@@ -19,6 +20,9 @@ from .public import public
 RECORD = "record.json"
 PUBLIC_RECORD = "public/evidence.json"
 ATTEMPTS_READ_FOR_SPEED = 200
+OURS = ownership.named(
+    r"\d{8}T[\d.]+Z-\w+/(record\.json|report\.html|public/(evidence\.json|junit\.xml|report\.html)?)?"
+)
 
 
 def write(folder: Path, attempt: Record, secrets: Sequence[str] = ()) -> Path:

@@ -18,9 +18,10 @@ def reached(starts: Iterable[Path], folders: Iterable[Path], roots: Collection[P
     A start that holds one of our `roots`, as HOME=/data may, is not searched: it would reach everything.
     """
     above = {parent for root in roots for parent in (root.resolve(), *root.resolve().parents)}
+    folders = list(folders)
     needed: set[_Identity] = set()
     waiting, seen = list(starts), set()
-    while waiting:
+    while waiting and folders:
         path = waiting.pop()
         if path in seen:
             continue
@@ -33,7 +34,8 @@ def reached(starts: Iterable[Path], folders: Iterable[Path], roots: Collection[P
             elif real not in above and not any(map(real.is_relative_to, _NOT_FILES)):
                 with os.scandir(real) as entries:
                     waiting += [Path(entry) for entry in entries if entry.is_symlink() or entry.is_dir()]
-    return {folder for folder in folders if folder.exists() and _identity(folder) in needed}
+    found = {folder for folder in folders if folder.exists() and _identity(folder) in needed}
+    return found | (set(folders) & seen)  # a download that has only begun has no folder yet
 
 
 def _way_to(path: Path) -> list[Path]:

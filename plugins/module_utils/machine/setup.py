@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import io
 import json
 import os
+import re
 import shlex
-import shutil
 import sys
-import tempfile
+import time
 import zipfile
 from pathlib import Path
 
+from ..base import ownership
+from ..base.commands import run
 from ..base.errors import HearthError
-from ..base.files import has_content, write_atomic
-from ..base.layout import ANSWER_SCRIPT, SERVICE_USER, Layout
+from ..base.files import flush, has_content, make_folder, sync_folder, write_atomic
+from ..base.layout import ANSWER_SCRIPT, CHECKSUMS, GUARD_UNIT, SERVICE_USER, VERIFY_CODE, Layout
 from ..system import accounts
 from ..system.systemd import command_line, quote, show, systemctl
+from . import disk, roots
 from .config import CONFIG, CONFIG_COPY, HostConfig, stored_config
 
-GUARD_UNIT = "hearth-guard.service"
+NEEDRESTART = Path("/etc/needrestart/conf.d/hearth-sglang.conf")
 _HEADER = "# Written by hearth.sglang.\n"
 _ENTRY = """\
 import os
@@ -32,6 +36,12 @@ from hearth.guard.main import main
 sys.exit(main(sys.argv[1:]))
 """
 _ANSWER = "import sys; sys.path.insert(0, sys.argv[1]); from hearth.operations.direct import main; main()"
+_CODE = ownership.named(
+    r"main\.py|__pycache__/(main\.[\w-]+\.pyc)?",
+    re.escape(ANSWER_SCRIPT),
+    CHECKSUMS,
+    r"hearth/(\w+/)*(\w+\.py|\w+\.[\w-]+\.pyc)?",
+)
 
 
 def agent_command(layout: Layout, *words: str) -> list[str]:
@@ -63,7 +73,7 @@ def _files(config: HostConfig) -> dict[Path, str]:
         layout.units / "hearth-restore.service": unit(
             "Bring up the committed SGLang generation", "Type=oneshot\n", "restore"
         ),
-        Path("/etc/needrestart/conf.d/hearth-sglang.conf"): (
+        NEEDRESTART: (
             _HEADER + "# A library update must not restart a server under its callers.\n"
             "$nrconf{override_rc}{qr(^(sglang|hearth)-.*\\.service$)} = 0;\n"
         ),
@@ -71,13 +81,21 @@ def _files(config: HostConfig) -> dict[Path, str]:
     }
 
 
-def own_files(config: HostConfig) -> list[Path]:
-    return list(_files(config))
+def own_files(config: HostConfig) -> dict[Path, str]:
+    """Those outside the roots, with their text. The host's settings are not among them."""
+    return {path: text for path, text in _files(config).items() if path not in (CONFIG, CONFIG_COPY)}
+
+
+def keep_if_edited(layout: Layout, path: Path, text: str) -> None:
+    """Ahead of replacing or removing one of these files, which we would have written as `text`."""
+    content = disk.read(path)
+    if content and content != text.encode():
+        write_atomic(layout.edited / f"host.{path.name}.{time.time():.0f}", content, 0o600)
 
 
 def problems(config: HostConfig) -> list[str]:
     """Why the host cannot be set up as asked."""
-    found = []
+    found = roots.problems(config.layout)
     user = accounts.find(SERVICE_USER)
     if user and accounts.FIRST_LOGIN_UID <= user.pw_uid < 60000:
         found.append(
@@ -96,6 +114,11 @@ def problems(config: HostConfig) -> list[str]:
     return found
 
 
+def require_no_problems(config: HostConfig) -> None:
+    if found := problems(config):
+        raise HearthError(" ".join(found))
+
+
 def installed_agent(layout: Layout) -> str | None:
     link = layout.opt / "agent/current"
     return os.readlink(link) if (link / "main.py").exists() else None
@@ -103,6 +126,8 @@ def installed_agent(layout: Layout) -> str | None:
 
 def is_installed(config: HostConfig, agent: str) -> bool:
     if not accounts.find(SERVICE_USER) or installed_agent(config.layout) != agent:
+        return False
+    if not _is_sound(config.layout.opt / "agent" / agent):
         return False
     if not all(has_content(path, text) for path, text in _files(config).items()):
         return False
@@ -112,14 +137,16 @@ def is_installed(config: HostConfig, agent: str) -> bool:
 
 def install(config: HostConfig, agent: str, archive: str) -> None:
     """`archive` is the host-side package as a zip file in base64, and `agent` its digest."""
-    if problems(config):
-        raise HearthError(" ".join(problems(config)))
-    layout = config.layout
+    require_no_problems(config)
+    layout, before = config.layout, stored_config()
+    roots.claim(layout)
     if not accounts.find(SERVICE_USER):
         accounts.create(SERVICE_USER, str(layout.cache))
-    for folder in (layout.opt, layout.state, layout.cache, layout.run):
+    for folder in (layout.cache, layout.run):
         folder.mkdir(parents=True, exist_ok=True)
     _unpack(layout.opt / "agent", agent, archive)
+    for path, text in own_files(before or config).items():
+        keep_if_edited(layout, path, text)
     for path, text in _files(config).items():
         if not has_content(path, text):
             write_atomic(path, text, 0o600 if path in (CONFIG, CONFIG_COPY) else 0o644)
@@ -129,27 +156,56 @@ def install(config: HostConfig, agent: str, archive: str) -> None:
     systemctl("restart", GUARD_UNIT)
 
 
-def _unpack(folder: Path, agent: str, archive: str) -> None:
-    import compileall
+def _is_sound(version: Path) -> bool:
+    return (version / CHECKSUMS).exists() and run(VERIFY_CODE, check=False, cwd=version).returncode == 0
 
-    folder.mkdir(exist_ok=True)
-    if not (folder / agent / "main.py").exists():
-        shutil.rmtree(folder / agent, ignore_errors=True)
-        staging = Path(tempfile.mkdtemp(dir=folder, prefix=".new-"))
-        with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as package:
-            package.extractall(staging / "hearth")
-        (staging / "main.py").write_text(_ENTRY, encoding="ascii")
-        (staging / ANSWER_SCRIPT).write_text(_answer_script(folder / agent), encoding="utf-8")
-        staging.chmod(0o755)
-        staging.rename(folder / agent)
-        compileall.compile_dir(folder / agent, quiet=2)
+
+def _unpack(folder: Path, agent: str, archive: str) -> None:
+    """`current` moves only once the code is on the disk, so that a power cut leaves the old guard or the new."""
+    if not _is_sound(folder / agent):
+        _write_code(folder / agent, archive)
+    flush(folder)
     link, before = folder / ".current", _link_target(folder / "current")
     link.unlink(missing_ok=True)
     link.symlink_to(agent)
     link.replace(folder / "current")
-    for old in folder.iterdir():
-        if old.name not in ("current", agent, before):  # a job may still be running from the one before
-            shutil.rmtree(old, ignore_errors=True)
+    sync_folder(folder)
+    for old in _versions(folder):
+        if old.name not in (agent, before):  # a job may still be running from the one before
+            ownership.sweep(old, _CODE)
+
+
+def _write_code(version: Path, archive: str) -> None:
+    """The checksums come last, since no task uses the code without them."""
+    import compileall
+
+    with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as package:
+        files = {version / "hearth" / name: package.read(name) for name in package.namelist()}
+    files[version / "main.py"] = _ENTRY.encode()
+    files[version / ANSWER_SCRIPT] = _answer_script(version).encode()
+    for path, content in files.items():
+        if not has_content(path, content):
+            make_folder(path.parent)
+            path.write_bytes(content)
+    compileall.compile_dir(version, quiet=2, force=True)
+    lines = []
+    for path in [*files, *version.rglob(f"*.{sys.implementation.cache_tag}.pyc")]:
+        lines.append(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(version)}\n")
+    write_atomic(version / CHECKSUMS, "".join(lines))
+
+
+def _versions(folder: Path) -> list[Path]:
+    named = [path for path in folder.glob("*") if re.fullmatch(ownership.DIGEST, path.name)]
+    return [path for path in named if (path / "hearth").is_dir() and not path.is_symlink()]
+
+
+def remove_code(folder: Path) -> None:
+    for version in _versions(folder):
+        ownership.sweep(version, _CODE)
+    for link in (folder / "current", folder / ".current"):
+        if re.fullmatch(ownership.DIGEST, _link_target(link) or ""):
+            link.unlink()
+    ownership.remove_if_empty(folder)
 
 
 def _answer_script(folder: Path) -> str:

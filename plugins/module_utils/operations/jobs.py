@@ -150,7 +150,7 @@ def _build(machine: Machine, order: dict[str, Any], progress: Progress) -> JobSt
 def _download(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
     store, settings = machine.layout.checkpoints, order["inventory"]["settings"]["checkpoint"]
     done = checkpoints.ensure(order["asked"], store, settings, progress, order["pinned"]["revision"])
-    return JobStatus(changed=done["changed"])
+    return JobStatus(changed=done["changed"], lines=done.get("lines", []))
 
 
 def _rehearse(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:

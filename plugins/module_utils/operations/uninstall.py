@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
+
 from ..base.errors import HearthError
+from ..base.layout import GUARD_UNIT
 from ..change.attempt import close_abandoned
 from ..change.lease import take_over
 from ..change.leave import Leaving
 from ..driver import removal as driver
-from ..machine import removal
+from ..machine import removal, roots
 from ..machine.interface import Machine
-from ..machine.setup import GUARD_UNIT
 from ..protocol import Caller, Uninstall, Uninstalled
 from ..router import api as router
+
+_SHOWN = 10
 
 
 def uninstall(machine: Machine, caller: Caller, request: Uninstall) -> Uninstalled:
@@ -28,6 +33,9 @@ def uninstall(machine: Machine, caller: Caller, request: Uninstall) -> Uninstall
     notes = _kept(machine, request, with_driver)
     if not plan:
         return Uninstalled(changed=False, lines=["Nothing to remove.", *notes], failures=[])
+    notes.append(
+        f"Files that you added stay. Any edit to a build or a unit is first copied to {machine.layout.edited}."
+    )
     lines = ["Plan:", *(f"  {number}. {text}" for number, text in enumerate(plan, 1)), *notes]
     if caller.check_mode or not request.confirm:
         lines.append(
@@ -39,8 +47,15 @@ def uninstall(machine: Machine, caller: Caller, request: Uninstall) -> Uninstall
     if with_driver:  # outside the lock, whose holder may be killed
         driver.remove()
         lines.append("The driver's module stays loaded until the next boot.")
-    left = ", ".join(map(str, removal.tidy(machine.layout)))
-    return Uninstalled(changed=True, lines=[*lines, f"Done. Left: {left}." if left else "Done."], failures=failures)
+    for path in removal.tidy(machine.layout):
+        lines.append(f"Left: {_with_content(path)}")
+    return Uninstalled(changed=True, lines=[*lines, "Done."], failures=failures)
+
+
+def _with_content(path: Path) -> str:
+    names = sorted(each.name for each in path.glob("*"))
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return f"{path}, which holds {', '.join(names[:_SHOWN])}{more}" if names else str(path)
 
 
 def _move_out(machine: Machine, caller: Caller, request: Uninstall) -> list[str]:
@@ -49,6 +64,8 @@ def _move_out(machine: Machine, caller: Caller, request: Uninstall) -> list[str]
         raise HearthError("A build or download is running on this host, so nothing was changed. Wait for it to end.")
     with take_over(machine, caller.run) as replaced:
         removal.switch_off(GUARD_UNIT)
+        with suppress(HearthError, OSError):  # the mark outlasts the settings, if something has to stay
+            roots.claim(machine.layout)
         if replaced:
             close_abandoned(machine, replaced.attempt, f"The host was uninstalled ({caller.run}).")
         leaving = Leaving(machine, caller)
@@ -75,6 +92,8 @@ def _require_no_need_of_the_driver(leaving: Leaving) -> None:
 
 def _kept(machine: Machine, request: Uninstall, with_driver: bool) -> list[str]:
     layout, notes = machine.layout, []
+    if layout.edited.is_dir():
+        notes.append(f"The edits that are kept in {layout.edited} stay.")
     if not request.weights and machine.checkpoints.stored(layout.checkpoints):
         notes.append(f"The weights in {layout.checkpoints} stay, unless you add -e uninstall_weights=true.")
     if not request.evidence and layout.evidence.exists():

@@ -150,7 +150,7 @@ def _end(machine: Machine, release: StoredRelease) -> None:
     machine.servers.stop(release, machine.config.stop_timeout)
     with suppress(OSError):
         for disk_tier in release.caches[1:]:
-            machine.disk.remove(Path(disk_tier))
+            machine.disk.remove_cache(Path(disk_tier))
     with suppress(Busy, OSError), acting(machine, patience=3):
         if load_change(machine) is None:
             remove_release(machine, release.id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
@@ -14,7 +15,11 @@ from ..base.layout import Layout
 from ..base.records import Twice, read_dispensable
 from ..base.specs import implied_kind, no_secrets
 from ..machine.interface import Machine
-from .model import AdoptedServer, Named, Release, StoredRelease
+from .model import REHEARSAL, TRIAL, AdoptedServer, Named, Release, StoredRelease
+
+_ID = re.compile(rf"[a-z0-9][a-z0-9_-]*-[0-9a-f]{{8}}({REHEARSAL}|{TRIAL})?")
+# Ours in a release's folder, even if its record is lost.
+OWN_NAMES = ("config.yaml", "environment", "observed.json", "serve.py", "policy.json", "hidden.re")
 
 
 def lost_notice(release_id: str) -> str:
@@ -47,7 +52,24 @@ def release_record(machine: Machine, release_id: str) -> Twice[Release]:
 def release_ids(machine: Machine) -> list[str]:
     """Of all that have left a trace, whether or not their record can be read."""
     places = (machine.layout.releases, machine.layout.copies)
-    return sorted({folder.name for place in places for folder in machine.disk.folders(place)})
+    names = {folder.name for place in places for folder in machine.disk.folders(place)}
+    return sorted(name for name in names if _ID.fullmatch(name) and _has_trace(machine, name))
+
+
+def _has_trace(machine: Machine, name: str) -> bool:
+    """A name proves too little: a user's app-20260101 would pass."""
+    disk, (record, copy) = machine.disk, _places(machine.layout.state, name)
+    if disk.modified(copy) is not None or name.endswith(REHEARSAL):
+        return True
+    if disk.modified(unit_path(machine, name)) is not None:
+        return True
+    if (disk.read(record.with_name("config.yaml")) or b"").startswith(b'api-key: "sk-'):
+        return True
+    return (read_dispensable(disk, record) or {}).get("id") == name
+
+
+def unit_path(machine: Machine, release_id: str) -> Path:
+    return machine.layout.units / f"sglang-{release_id}.service"
 
 
 def load_releases(machine: Machine) -> dict[str, Release]:
@@ -71,10 +93,30 @@ def save_release(machine: Machine, release: Release) -> None:
 
 
 def remove_release(machine: Machine, release_id: str) -> None:
-    """It needs no record, so it also clears away one that is lost."""
-    record, unit = release_record(machine, release_id), machine.layout.units / f"sglang-{release_id}.service"
-    for path in (record.copy.parent, record.path, unit, record.path.parent):
-        machine.disk.remove(path)
+    """What a person has edited is kept aside, and what they added stays. It also clears away a release that is lost."""
+    disk, record = machine.disk, release_record(machine, release_id)
+    folder = record.path.parent
+    ours = [unit_path(machine, release_id), *(folder / name for name in OWN_NAMES)]
+    release = None
+    with suppress(Damaged):
+        release = record.read()
+    if isinstance(release, StoredRelease):
+        ours += map(Path, release.files)
+        for path in edited_files(machine, release):
+            keep_aside(machine, path, release_id)
+    elif release is None:
+        ours.append(folder / "hearth_shield")
+    if release_id.endswith(REHEARSAL):
+        ours += [folder / "model", folder / "draft"]  # copies of a checkpoint's small files
+    for path in dict.fromkeys([*ours, record.copy, record.path]):
+        disk.remove(path)
+    subfolders = {path.parent for path in ours if folder in path.parent.parents}
+    for emptied in (*sorted(subfolders, reverse=True), record.copy.parent, folder):
+        disk.remove_if_empty(emptied)
+
+
+def edited_files(machine: Machine, release: Named) -> list[Path]:
+    return [path for path in map(Path, drifted_files(machine, release)) if machine.disk.read(path)]
 
 
 def drifted_files(machine: Machine, release: Named) -> list[str]:
@@ -103,7 +145,7 @@ def keep_aside(machine: Machine, path: Path, owner: str) -> Path | None:
     content = machine.disk.read(path)
     if content is None:
         return None
-    kept = machine.layout.state / "edited" / f"{owner}.{path.name}.{machine.clock.time():.0f}"
+    kept = machine.layout.edited / f"{owner}.{path.name}.{machine.clock.time():.0f}"
     machine.disk.write(kept, content, 0o600)
     return kept
 

@@ -181,10 +181,35 @@ def test_removing_a_build_frees_only_what_no_other_uses(layout, settings, folder
         settings = {"index_url": f"http://{serve(index_of(folder)).address}/simple"}
     old, new = (api.ensure({**SPEC, "lock": f"helper=={version}"}, layout, settings) for version in ("1.0", "2.0"))
     api.remove(layout, old["id"])
+    notes = uv.cache_folder(layout, {}) / "mine/notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("mine")
     api.trim_cache(layout)
+    assert notes.exists()
     assert [build["id"] for build in api.stored(layout)] == [new["id"]]
     assert [path.read_text() for path in uv.cache_folder(layout, {}).glob("archive*/*/helper.py")] == ["2.0"]
     assert api.ensure({**SPEC, "lock": "helper==1.0"}, layout, settings)["packages"] == old["packages"]
+
+
+@pytest.mark.parametrize("source", ["folder", "index"])
+def test_what_a_power_cut_left_empty_is_not_built_from(layout, settings, folder, serve, tmp_path, monkeypatch, source):
+    monkeypatch.setattr(uv, "BOOT_ID", tmp_path / "boot")
+    uv.BOOT_ID.write_text("first")
+    publish(folder, "helper", "2.0")
+    if source == "index":
+        settings = {"index_url": f"http://{serve(index_of(folder)).address}/simple"}
+    api.ensure({**SPEC, "lock": "helper==1.0"}, layout, settings)
+    cache, note, spec = uv.cache_folder(layout, {}), layout.opt / "uv/filling.json", {**SPEC, "lock": "helper==2.0"}
+    before, notes = set(cache.rglob("*")), []
+    cut = api.ensure(spec, layout, settings, lambda _stage: notes.append(note.exists() and note.read_text()))
+    api.remove(layout, cut["id"])
+    note.write_text(notes[-1])
+    for path in filter(Path.is_file, set(cache.rglob("*")) - before):
+        os.truncate(path, 0)
+    uv.BOOT_ID.write_text("second")
+    built = Path(api.ensure(spec, layout, settings)["path"])
+    assert [path.read_text() for path in built.glob("env/lib/*/*/helper.py")] == ["2.0"]
+    assert all(path.exists() for path in before if "archive" in str(path)) and not note.exists()
 
 
 def test_a_private_index_with_a_private_ca_gives_uv_too(tmp_path, wheels, serve, certificate):

@@ -3,13 +3,18 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint import api, web
+from ansible_collections.hearth.sglang.plugins.module_utils.system import accounts
 
 from tests.doubles.hub import Hub, make_model
+
+ENGINES = 4242  # the id of the group sglang
 
 
 @pytest.fixture(autouse=True)
 def quick_and_alone(monkeypatch):
-    """No pauses, no waiting for the disk, and none of this machine's hub or proxy settings."""
+    """No pauses, no waiting for the disk, and none of this machine's groups, hub or proxy settings."""
+    monkeypatch.setattr(accounts, "ensure_group", lambda _name: ENGINES)
+    monkeypatch.setattr(accounts, "group_ids", lambda *_names: [ENGINES])
     monkeypatch.setattr(web, "FIRST_PAUSE", 0)
     monkeypatch.setattr(os, "fsync", lambda _handle: None)
     for name in list(os.environ):

@@ -72,6 +72,7 @@ def test_a_private_or_open_blob_is_copied_and_keeps_its_mode(ensure, cache, no_h
     cached(cache, SHARD).chmod(mode)
     ours = Path(ensure(mirrors=[str(cache)], endpoint=no_hub)["path"], SHARD)
     assert [path.stat().st_mode & 0o777 for path in (ours, cached(cache, SHARD))] == [0o644, mode]
+    assert mode & 0o004 or ours.parent.stat().st_mode & 0o007 == 0
 
 
 def test_a_corrupt_blob_is_refused_or_downloaded_and_left_alone(ensure, hub, cache, no_hub, model, content):

@@ -164,6 +164,22 @@ def test_added_weights_are_reported_and_never_deleted(ensure, store):
     assert list(added.parent.iterdir()) == [added]
 
 
+def test_a_repair_keeps_what_a_person_wrote(ensure, model, content):
+    first = ensure()
+    Path(first["path"], "config.json").write_text("my only copy")
+    (line,) = ensure()["lines"]
+    assert Path(line.rpartition(" ")[2].removesuffix(".")).read_text() == "my only copy"
+    assert content(first["path"]) == content(model)
+
+
+def test_a_folder_that_only_looks_like_a_checkpoint_stays(store):
+    theirs = make_model(store / "runs" / ("c" * 40))
+    theirs.with_suffix(".json").write_text('{"loss": 1}')
+    assert api.stored(store) == []
+    with pytest.raises(HearthError, match="so it stays"):
+        api.remove(store, theirs)
+
+
 def test_two_runs_at_once_download_once(ensure, hub, model, content):
     hub.rate = 500_000
     with ThreadPoolExecutor() as pool:

@@ -9,6 +9,8 @@ from ansible_collections.hearth.sglang.plugins.module_utils.machine import setup
 from ansible_collections.hearth.sglang.plugins.plugin_utils import direct
 from ansible_collections.hearth.sglang.plugins.plugin_utils.settings import agent_archive
 
+from tests.unit.host.filled import archive
+
 DRY_APPROVAL = {**protocol.Approve("change").encode("run", "host"), "check_mode": True}
 
 
@@ -35,8 +37,14 @@ def test_another_version_is_not_used(opt):
 
 def test_code_whose_interpreter_is_gone_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.executable", str(tmp_path / "gone"))
-    (tmp_path / "agent/ours").mkdir(parents=True)
-    (tmp_path / "agent/ours/answer.sh").write_text(setup._answer_script(tmp_path / "agent/ours"))
+    setup._write_code(tmp_path / "agent/ours", archive())
+    assert ask(direct.command(str(tmp_path), "ours")) == {}
+
+
+def test_damaged_code_is_not_used(tmp_path):
+    setup._write_code(tmp_path / "agent/ours", archive())
+    assert ask(direct.command(str(tmp_path), "ours"))["failed"]  # it runs, and is too little to answer
+    (tmp_path / "agent/ours/hearth/guard/main.py").write_text("")
     assert ask(direct.command(str(tmp_path), "ours")) == {}
 
 

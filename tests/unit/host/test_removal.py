@@ -1,16 +1,14 @@
-"""uninstall.yml removes only what it names, so it has to name all that the source writes."""
+"""A root is checked and tidied only for the names in machine/roots.py, so those must be all that the source writes."""
 
 import re
 
-from ansible_collections.hearth.sglang.plugins.module_utils.machine import removal
+from ansible_collections.hearth.sglang.plugins.module_utils.machine import roots
 
 from tools.checkout import ROOT
 
-KEPT_UNLESS_ASKED = {("state", "checkpoints"), ("state", "evidence")}
 
-
-def test_every_name_under_the_three_roots_is_removed():
+def test_every_name_under_the_three_roots_is_known():
     source = "".join(path.read_text() for path in (ROOT / "plugins/module_utils").rglob("*.py"))
     written = set(re.findall(r'(?:layout|self)\.(state|opt|cache) / "([^"/]+)', source))
-    named = {(root, name) for root, names in removal._OURS.items() for name in names}
-    assert written - KEPT_UNLESS_ASKED == named
+    named = {(root, name) for table in (roots.EXCLUSIVE, roots.SHARED) for root in table for name in table[root]}
+    assert written == named
