@@ -40,22 +40,37 @@ def expect(*conditions):
     return {"ansible.builtin.assert": {"that": list(conditions)}}
 
 
-def test_the_module_dry_real_again_and_refused(hub, tmp_path):
-    hub.gated, hub.tokens = {"org/model"}, {TOKEN: "granted"}
-    options = {"repo": "org/model", "store": str(tmp_path / "store"), "endpoint": hub.url, "token": TOKEN}
+@pytest.fixture(scope="module")
+def host():
+    with testhost.up(f"checkpoint-{os.getpid()}") as booted:
+        yield booted
+
+
+@pytest.fixture
+def gated(host, tmp_path):
+    make_model(tmp_path / "gated/org/model")
+    with Hub(tmp_path / "gated", host.gateway) as server:
+        server.gated, server.tokens = {"org/model"}, {TOKEN: "granted"}
+        yield server
+
+
+def test_the_module_dry_real_again_and_refused(gated, host, tmp_path):
+    options = {"repo": "org/model", "store": "/srv/store", "endpoint": gated.url, "token": TOKEN}
     tasks = [
         {"hearth.sglang.checkpoint": options, "register": "dry", "check_mode": True},
-        expect("dry is changed", "dry.path is not exists"),
+        {"ansible.builtin.stat": {"path": "/srv/store"}, "register": "store"},
+        expect("dry is changed", "not store.stat.exists"),
         {"hearth.sglang.checkpoint": options, "register": "real"},
         {"hearth.sglang.checkpoint": {**options, "verify": "full"}, "register": "again"},
-        expect("real is changed", "again is not changed", "real.path == dry.path", "real.path is directory"),
-        expect("(real.path ~ '.keep') is file"),
-        expect(f"real.commit == '{hub.commit('org/model')}'"),
+        expect("real is changed", "again is not changed", "real.path == dry.path"),
+        expect(f"real.commit == '{gated.commit('org/model')}'"),
         {"hearth.sglang.checkpoint": {**options, "repo": "org/modle"}, "register": "wrong", "ignore_errors": True},
         expect("wrong is failed", "'org/modle was not found' in wrong.msg"),
     ]
-    flags = ("-c", "local", "-e", f"ansible_python_interpreter={sys.executable}", "-vvv")
-    assert TOKEN not in play(tmp_path, "localhost,", tasks, *flags)
+    testhost.write_inventory(tmp_path / "hosts.json", [host])
+    assert TOKEN not in play(tmp_path, tmp_path / "hosts.json", tasks, "-vvv")
+    folder = f"/srv/store/org--model/{gated.commit('org/model')}"
+    assert host.run(["stat", "-c", "%a %U:%G", folder, f"{folder}.keep"]).stdout.startswith("750 root:sglang\n")
 
 
 def test_a_killed_download_resumes(hub, tmp_path):
@@ -75,10 +90,10 @@ def test_a_killed_download_resumes(hub, tmp_path):
     assert f"bytes={held}-" in [request.headers.get("Range") for request in hub.requests]
 
 
-def test_the_role_alone_on_a_host_with_no_route_out(hub, tmp_path):
+def test_the_role_alone_on_a_host_with_no_route_out(hub, host, tmp_path):
     seeded = api.ensure({"repo": "org/model"}, tmp_path / "seed", {"endpoint": hub.url})
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "seed")
-    with testhost.up(f"checkpoint-{os.getpid()}") as host, ThreadingHTTPServer((host.gateway, 0), handler) as mirror:
+    with ThreadingHTTPServer((host.gateway, 0), handler) as mirror:
         threading.Thread(target=mirror.serve_forever, daemon=True).start()
         host.add_disk("/srv/small", 2)
         testhost.write_inventory(tmp_path / "hosts.json", [host])

@@ -67,8 +67,10 @@ def test_a_damaged_toolkit_is_replaced_by_the_same_versions(layout):
     home = Path(api.home(layout, SETTINGS))
     manifest = (home / "hearth.json").read_text()
     shutil.rmtree(home / "nvvm")
+    (home / "include/cudnn.h").write_text("mine")
     assert toolkit.ensure(layout, SETTINGS, False)
     assert (home / "nvvm/bin/cicc").exists()
+    assert [path.name for path in layout.edited.rglob("*") if not path.is_dir()] == ["cudnn.h"]
     assert (home / "hearth.json").read_text() == manifest
 
 
