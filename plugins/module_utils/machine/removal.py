@@ -24,6 +24,7 @@ from ..release.store import load_releases, release_ids, remove_release, unit_pat
 from ..router import packages as nginx
 from ..router.config import render_unit
 from ..router.places import ACCOUNT, Places
+from ..router.sources import SCRIPTS
 from ..system import accounts
 from ..system.systemd import show, systemctl
 from . import disk, page_cache, roots, setup
@@ -96,7 +97,7 @@ def rules(layout: Layout) -> list[tuple[Path, ownership.Rule]]:
     paths = [path for each in vars(router).values() for path in (each if isinstance(each, tuple) else [each])]
     routers = [re.escape(path.name) for path in paths if path.parent == router.home]
     return [
-        (router.home, named(*routers, r"spool/.*")),
+        (router.home, named(*routers, *map(re.escape, SCRIPTS), r"spool/.*")),
         (layout.copies, named(r"state\.copy")),
         (layout.state / "engine-pins", named(rf"{DIGEST}\.json")),
         (layout.state / "cuda", named(rf"lock|{DIGEST}\.json")),
