@@ -1,6 +1,6 @@
 ---
 - name: Compare variants of a service, routing nothing and committing nothing
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

@@ -1,6 +1,6 @@
 ---
 - name: Free the disk
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

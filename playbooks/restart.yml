@@ -1,6 +1,6 @@
 ---
 - name: Find where the service runs
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

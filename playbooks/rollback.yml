@@ -1,6 +1,6 @@
 ---
 - name: Find what to take back
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

@@ -1,6 +1,6 @@
 ---
 - name: Prepare every host, leaving what serves untouched
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

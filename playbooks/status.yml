@@ -1,6 +1,6 @@
 ---
 - name: Show what each host serves
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

@@ -1,6 +1,6 @@
 ---
 - name: Show what uninstalling removes, and with uninstall_confirm remove it
-  hosts: gpu
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false
   become: true
   tasks:

@@ -1,7 +1,7 @@
 ---
 # With -e acceptance_url=... -e acceptance_model=... it judges that server from the controller, and needs no inventory.
 - name: Run the gates on what is live
-  hosts: "{{ 'localhost' if acceptance_url | default('') else 'gpu' }}"
+  hosts: "{{ lookup('hearth.sglang.matched', 'localhost' if acceptance_url | default('') else 'gpu') }}"
   gather_facts: false
   become: "{{ not acceptance_url | default('') }}"
   vars:
