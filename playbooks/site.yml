@@ -41,6 +41,11 @@
           ansible.builtin.import_tasks: parts/leave.yml
           tags: [always]
 
+        - name: Put the router's keys in force all the same
+          hearth.sglang.host:
+            operation: set_keys
+          tags: [router]
+
     - name: Put the hosts in order # noqa: run-once[task]
       hearth.sglang.rollout:
         operation: schedule

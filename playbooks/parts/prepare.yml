@@ -12,6 +12,17 @@
       when: preflight_result.work.host and ansible_run_tags | list != ["preflight"]
       tags: [always] # every later stage needs it
 
+    # Before the driver, whose wait for a reboot must not keep a revoked key alive.
+    - name: Install the router
+      ansible.builtin.import_role: {name: hearth.sglang.router, rolespec_validate: false}
+      when: preflight_result.work.router
+      tags: [router]
+
+    - name: Read where the router listens now
+      hearth.sglang.host: {operation: note_update, what: the router}
+      when: preflight_result.work.router
+      tags: [router]
+
     - name: Bring up the NVIDIA driver
       ansible.builtin.include_tasks: {file: driver.yml, apply: {tags: [driver]}}
       when: preflight_result.work.driver
@@ -37,16 +48,6 @@
       vars: {nvidia_driver_container_toolkit: true}
       when: preflight_result.work.repository
       tags: [build]
-
-    - name: Install the router
-      ansible.builtin.import_role: {name: hearth.sglang.router, rolespec_validate: false}
-      when: preflight_result.work.router
-      tags: [router]
-
-    - name: Read where the router listens now
-      hearth.sglang.host: {operation: note_update, what: the router}
-      when: preflight_result.work.router
-      tags: [router]
 
     - name: Start the builds
       ansible.builtin.import_role: {name: hearth.sglang.sglang_build, tasks_from: start}

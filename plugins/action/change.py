@@ -6,11 +6,10 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from ansible.errors import AnsibleConnectionFailure, AnsiblePromptInterrupt, AnsiblePromptNoninteractive
+from ansible.errors import AnsiblePromptInterrupt, AnsiblePromptNoninteractive
 
 from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
@@ -34,16 +33,7 @@ class ActionModule(HearthAction):
             run = self.board.run()
             if outcome is Outcome.FAILED or self.host in chain(*run.promote[:1]):  # a lost host, only if a canary
                 self.board.save_run(replace(run, halted=run.halted or f"The rollout stopped at {self.host}."))
-        result = super().failed(outcome, message)
-        if outcome is Outcome.FAILED and self.progress.overview:
-            self._look_again()
-        return result
-
-    def _look_again(self) -> None:
-        """The summary says what serves after the failure, not what the run saw when it began."""
-        with suppress(HearthError, AnsibleConnectionFailure):
-            self.progress.overview, self.progress.in_doubt = self.ask(protocol.ReadOverview()), False
-            self.save()
+        return super().failed(outcome, message)
 
     def may_drop_host(self) -> bool:
         return False  # Ansible would end the playbook when a whole batch is unreachable

@@ -12,8 +12,10 @@ from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.specs import Finding
 from ..module_utils.evidence import api as evidence
+from ..module_utils.router import settings as router_settings
+from ..module_utils.router.outdated import OLD_PROGRAM
 from ..plugin_utils.action import LATER, HearthAction, Operation, Result, display
-from ..plugin_utils.fleet.run import Outcome
+from ..plugin_utils.fleet.run import SILENT, Outcome
 from ..plugin_utils.meter import Meter
 from ..plugin_utils.settings import agent_archive
 
@@ -26,22 +28,51 @@ class ActionModule(HearthAction):
     def operations(self) -> Iterable[Operation]:
         yield from (self.survey, self.overview, self.status, self.verify, self.uninstall)
         yield from (self.set_up, self.start_jobs, self.await_jobs, self.rehearse, self.lay_down, self.prune)
-        yield from (self.note_update, self.services)
+        yield from (self.note_update, self.services, self.set_keys)
 
     def survey(self, driver_done: bool = False) -> Result:
         self.progress.survey = None  # a working tree is read anew
-        progress, found = self.progress, self.ask(protocol.Survey(self.inventory(), driver_done))
+        router_only = set(self.task_vars["ansible_run_tags"]) - {"always"} == {"router"}
+        progress, found = self.progress, self.ask(protocol.Survey(self.inventory(), driver_done, router_only))
         progress.survey, progress.overview = found, found["overview"]
         if progress.known_rollback is None:
             progress.known_rollback = found["overview"]["last_rollback"]
         progress.updated += ["the NVIDIA driver"] if driver_done else []
         progress.pending, progress.packages = found["pending"], found["packages"]
         self.save()
-        dry, tags = self._task.check_mode, set(self.task_vars["ansible_run_tags"])
-        promotes = not dry and tags & {"all", "promote"} and "promote" not in self.task_vars["ansible_skip_tags"]
-        self.judge(found["lines"], found["findings"], consent_needed=bool(promotes))
+        dry = self._task.check_mode
+        promotes = not dry and self.runs("promote")
+        if promotes and not self.runs("router") and found["work"]["change"] and f"{OLD_PROGRAM}." in found["lines"]:
+            raise HearthError(f"{OLD_PROGRAM}. A change relies on the new one, so add the tag router to this run.")
+        self.judge(found["lines"], found["findings"], consent_needed=promotes)
         result = {"work": found["work"], "findings": found["findings"]}
         return {**result, "changed": any(found["work"].values()), **self.diff(found["diff"])} if dry else result
+
+    def runs(self, tag: str) -> bool:
+        asked, skipped = self.task_vars["ansible_run_tags"], self.task_vars["ansible_skip_tags"]
+        return bool({"all", "tagged", tag}.intersection(asked)) and tag not in skipped
+
+    def set_keys(self) -> Result:
+        """After a failure, which stays the host's outcome: so this task never fails, and adds to that message."""
+        progress = self.progress
+        try:
+            request = protocol.SetKeys(self.settings.layout(), self.settings.role("router"))
+        except HearthError:
+            return {}  # that was the failure, or a part of it
+        if progress.outcome in SILENT or router_settings.mistakes(request.settings):
+            return {}
+        try:
+            reply = self.ask(request)
+        except (HearthError, AnsibleConnectionFailure) as error:
+            lines = [] if str(error) in progress.message else [f"The router's keys were not checked: {error}"]
+            reply = protocol.Done(changed=False, lines=lines)
+        if reply["changed"]:
+            verb = "would be" if self._task.check_mode else "were"
+            reply["lines"].insert(0, f"The router's keys {verb} changed all the same:")
+            self.look_again()  # or the summary says that nothing was touched
+        progress.message = "\n".join([progress.message, *reply["lines"]])
+        self.save()
+        return {"changed": reply["changed"]}
 
     def judge(self, plan: list[str], findings: list[Finding], consent_needed: bool) -> None:
         errors = [f for f in findings if f["level"] == "error" and (consent_needed or f["code"] not in CONSENT)]
@@ -134,7 +165,7 @@ class ActionModule(HearthAction):
                 time.sleep(3)
 
     def status(self) -> Result:
-        found = self.ask(protocol.ReadStatus())
+        found = self.ask(protocol.ReadStatus(bool(self.settings.role("checkpoint")["token"])))
         self.say(found["lines"])
         return {"status": found["status"]}
 

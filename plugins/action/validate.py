@@ -8,7 +8,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.base.errors import HearthError
-from ..plugin_utils.inventory.api import inventory_folders, wanted_from_vars, written_out_from_vars
+from ..plugin_utils.inventory.api import inventory_folders, written_out_from_vars
 from ..plugin_utils.inventory.describe import describe
 from ..plugin_utils.settings import Settings
 
@@ -20,10 +20,11 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result = {**super().run(tmp, task_vars), "changed": False}
         task_vars = task_vars or {}
-        slips = [str(slip) for slip in Settings(task_vars, self._templar).slips(self._task)]
+        settings = Settings(task_vars, self._templar)
+        slips = [str(slip) for slip in settings.slips(self._task)]
         remarks = [*slips, *_read_as_inventory(task_vars)]
         try:
-            wanted = wanted_from_vars(task_vars, self._templar)
+            wanted = settings.inventory({}, [])["wanted"]
         except HearthError as error:
             return {**result, "failed": True, "msg": str(error), **({"notes": remarks} if remarks else {})}
         wanted["notes"] += remarks

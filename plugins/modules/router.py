@@ -20,7 +20,7 @@ attributes:
   check_mode:
     details: Says what would change, and fails on a port that is taken or a certificate that cannot be used.
   diff_mode:
-    details: Shows changes to the configuration and the number of keys, never a key.
+    details: Shows changes to the configuration and which keys come and go, never a key.
 options:
   listen:
     description: The IP address to listen on. C(0.0.0.0) is every IPv4 address, and C(::) every address of both kinds.
@@ -52,7 +52,7 @@ options:
     default: []
     version_added: 0.2.0
   allow_open:
-    description: Allow listening beyond loopback with no key.
+    description: With no key, allow listening beyond loopback, and answer to any host name and web page.
     type: bool
     default: false
   tls_certificate:
@@ -164,6 +164,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing, options_of
+from ..module_utils.machine import roots
 from ..module_utils.router.api import converge
 from ..module_utils.router.settings import Settings
 
@@ -185,6 +186,7 @@ def main() -> None:
     layout = Layout.from_dict(settings.pop("layout"))
     adopted_ports = settings.pop("adopted_ports")
     with failing(module, OSError):
+        roots.claim(layout, module.check_mode)
         result = converge(layout, settings, module.check_mode, adopted_ports)
     module.exit_json(**result)
 

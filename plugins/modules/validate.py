@@ -5,11 +5,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: validate
-short_description: Resolve and check a host's SGLang services on the controller
+short_description: Resolve and check a host's SGLang services and settings on the controller
 version_added: 0.1.0
 description:
   - Lays each entry of C(sglang_services) over its recipe, checks it, and prints its checkpoint, engine and flags.
-  - Fails with every problem at once, each with its service, its key and the fix.
+  - Makes every check of the roles' variables that C(site.yml) can make without a host.
+  - Fails with every problem at once, each with its place and the fix.
   - Contacts no host and changes nothing.
 extends_documentation_fragment: [hearth.sglang.common]
 attributes:

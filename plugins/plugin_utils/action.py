@@ -12,7 +12,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.protocol import AskWhyKilled, Diff, Done, Inventory, Reply, Request
+from ..module_utils.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
 from . import direct
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
@@ -73,7 +73,15 @@ class HearthAction(ActionBase):
     def failed(self, outcome: Outcome, message: str) -> Result:
         self.progress.fail(outcome, message)
         self.save()
+        if outcome is Outcome.FAILED and self.progress.overview and self._requires_connection:
+            self.look_again()
         return {"failed": True, "msg": self.for_now(message)}
+
+    def look_again(self) -> None:
+        """The summary says what serves after a failure, not what the run saw when it began."""
+        with suppress(HearthError, AnsibleConnectionFailure):
+            self.progress.overview, self.progress.in_doubt = self.ask(ReadOverview()), False
+            self.save()
 
     def for_now(self, message: str) -> str:
         """Ansible shows a task's error twice. Where a summary will follow, the reason is left to that."""

@@ -14,15 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.parsing.convert_bool import BOOLEANS
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.protocol import Inventory
 from ..module_utils.router.sources import read_sources
-from . import misspelt, shipped
-from .fleet.run import CHANGE_ID
-from .fleet.schedule import batch_size
+from . import misspelt, mistakes, shipped
 from .inventory.api import wanted_from_vars
 from .inventory.engines import DEFAULT_VERSION
 
@@ -32,6 +30,16 @@ HOST_WIDE = Path(__file__).with_name("variables.yml")
 COMPARISON = Path(__file__).with_name("compare") / "variables.yml"
 INVENTORY = Path(__file__).with_name("inventory") / "variables.yml"
 SENT_TO_HOST = ("checkpoint", "cuda", "nvidia_driver", "promote", "router", "sglang_build")
+ROLES = (*SENT_TO_HOST, "preflight", "sglang_service")  # those that site.yml runs
+TYPES = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "str": "a text",
+    "path": "a path",
+    "list": "a list",
+    "dict": "a mapping",
+}
 
 
 class Settings:
@@ -42,11 +50,10 @@ class Settings:
 
     def role(self, name: str) -> dict[str, Any]:
         """A role's variables, checked and with defaults, without their prefix."""
-        values = self._read(_spec_file(name), f"{name}_")
-        return {key.removeprefix(f"{name}_"): value for key, value in values.items()}
+        return self._read(_spec_file(name), f"{name}_")
 
     def comparison(self) -> dict[str, Any]:
-        return {key.removeprefix("compare_"): value for key, value in self._read(COMPARISON, "compare_").items()}
+        return self._read(COMPARISON, "compare_")
 
     def slips(self, task: Any, rollback: bool = False) -> list[misspelt.Slip]:
         """The variables that look like ours and are not."""
@@ -55,46 +62,37 @@ class Settings:
     def report_dir(self) -> Path:
         return Path(self.role("promote")["report_dir"]).expanduser().absolute()
 
-    def _read(self, spec_file: Path, prefix: str) -> dict[str, Any]:
-        options = {name: spec for name, spec in _options(spec_file).items() if name.startswith(prefix)}
-        given = {name: self.templar.template(self.task_vars[name]) for name in options if name in self.task_vars}
-        given = json.loads(json.dumps({k: v for k, v in given.items() if v is not None}, default=str))
-        result = ArgumentSpecValidator(options).validate(given)
-        if result.error_messages:
-            raise HearthError(f"{' '.join(result.error_messages)}. docs/variables.md describes each variable.")
-        return dict(result.validated_parameters)
-
     def wide(self, prefix: str) -> dict[str, Any]:
         """Those with this prefix of the variables that belong to no role, without it."""
-        return {key.removeprefix(prefix): value for key, value in self._read(HOST_WIDE, prefix).items()}
+        return self._read(HOST_WIDE, prefix)
 
     def layout(self) -> dict[str, str]:
         wide = self.wide("hearth_")
-        layout = {name: wide[f"{name}_dir"] for name in ("opt", "state", "cache")}
-        for name, path in layout.items():
-            if not path.startswith("/") or path.rstrip("/") == "" or any(char in path for char in "\n:"):
-                raise HearthError(f"hearth_{name}_dir is {path!r}. Give an absolute folder with no colon in its name.")
-        return layout
+        mistakes.check_folders(wide)
+        return {name: wide[f"{name}_dir"] for name in mistakes.ROOTS}
 
     def inventory(self, pins: dict[str, str], restart: list[str]) -> Inventory:
-        wide, layout, service = self.wide(""), self.layout(), self.role("sglang_service")
-        for name, value in service.items():
-            may_be_zero = name in ("watchdog_interval", "all_reduce_timeout") or name.endswith("drain_timeout")
-            least = 0 if may_be_zero else 5 if name == "lease" else 1
-            if type(value) in (int, float) and value < least:
-                raise HearthError(f"sglang_service_{name} is {value:g}. Give at least {least}.")
-        settings = {name: self.role(name) for name in SENT_TO_HOST}
-        settings["router"]["sources"] = read_sources()
-        batch_size(settings["promote"]["batch_size"], 1)
-        if (approve := settings["promote"]["approve"]) and not CHANGE_ID.fullmatch(approve):
-            raise HearthError(f"promote_approve is {approve!r}. Give the pending change's id; status.yml shows it.")
-        reason = settings["promote"]["accept_slower"] = settings["promote"]["accept_slower"].strip()
-        if reason.lower() in BOOLEANS:
-            raise HearthError(f"promote_accept_slower is {reason!r}. Give the reason, which goes into the history.")
+        """Raises one HearthError with every mistake that takes no host to see. validate.yml is a call of this."""
+        wrong: dict[str, str] = {}
+        roles = {name: self._sound(_spec_file(name), f"{name}_", wrong) for name in ROLES}
+        roles["hearth"], wide = self._sound(HOST_WIDE, "hearth_", wrong), self._sound(HOST_WIDE, "", wrong)
+        found = list(wrong.values())
+        for mistake in mistakes.find(roles):
+            if not any(name in mistake for name in wrong):  # or it may only follow from the default in its place
+                found.append(mistake)
+        try:
+            wanted = wanted_from_vars(self.task_vars, self.templar)
+        except HearthError as error:
+            raise HearthError(f"{error}\n{_listed(found)}" if found else str(error)) from None
+        found += mistakes.beside_services(roles, wanted)
+        if found:
+            raise HearthError(_listed(found))
+        roles["router"]["sources"] = read_sources()
+        roles["promote"]["accept_slower"] = roles["promote"]["accept_slower"].strip()
         return {
-            "wanted": wanted_from_vars(self.task_vars, self.templar),
-            "config": {**service, "layout": layout, "ignore": self.role("preflight")["ignore"]},
-            "settings": settings,
+            "wanted": wanted,
+            "config": {**roles["sglang_service"], "layout": self.layout(), "ignore": roles["preflight"]["ignore"]},
+            "settings": {name: roles[name] for name in SENT_TO_HOST},
             "agent": agent_digest(),
             "pins": pins,
             "restart": restart,
@@ -102,6 +100,43 @@ class Settings:
             "update_gpu_pins": wide["hearth_update_gpu_pins"],
             "allow_downtime": wide["allow_downtime"],
         }
+
+    def _read(self, spec_file: Path, prefix: str) -> dict[str, Any]:
+        wrong: dict[str, str] = {}
+        values = self._sound(spec_file, prefix, wrong)
+        if wrong:
+            raise HearthError(_listed(list(wrong.values())))
+        return values
+
+    def _sound(self, spec_file: Path, prefix: str, wrong: dict[str, str]) -> dict[str, Any]:
+        """The variables with this prefix, without it. One that breaks its spec goes into `wrong`, for its default."""
+        options = {name: spec for name, spec in _options(spec_file).items() if name.startswith(prefix)}
+        values = ArgumentSpecValidator(options).validate({}).validated_parameters
+        for name, spec in options.items():
+            try:
+                if name in self.task_vars:
+                    values[name] = self._given(name, spec)
+            except HearthError as error:
+                wrong[name] = str(error)
+        return {name.removeprefix(prefix): value for name, value in values.items()}
+
+    def _given(self, name: str, spec: dict[str, Any]) -> Any:
+        try:
+            value = json.loads(json.dumps(self.templar.template(self.task_vars[name]), default=str))
+        except AnsibleError as error:
+            raise HearthError(f"{name} cannot be read: {error.message}") from None
+        if spec.get("no_log") and spec["type"] == "list" and value and not isinstance(value, list):
+            raise HearthError(f"{name} must be a list, even for one key.")  # Ansible would cut a text at its commas
+        result = ArgumentSpecValidator({name: spec}).validate({} if value is None else {name: value})
+        if not result.error_messages:
+            return result.validated_parameters[name]
+        if spec.get("choices"):
+            raise HearthError(f"{name} is {value!r}. Choose from: {', '.join(spec['choices'])}.")
+        raise HearthError(f"{name} must be {TYPES[spec['type']]}.")  # Ansible's own words would quote a secret
+
+
+def _listed(found: list[str]) -> str:
+    return "These variables are wrong (docs/variables.md describes each):" + "".join(f"\n- {each}" for each in found)
 
 
 def _spec_file(role: str) -> Path:

@@ -71,7 +71,8 @@ def test_our_tables_agree_with_the_parser(real):
     assert {flags[flag]["type"] for flag in spelling.TOKEN_COUNTS} <= {"int", "tokens"}
     for synonym, flag in spelling.SYNONYMS.items():
         assert flags.get(synonym, flags[flag])["field"] == flags[flag]["field"]
-    assert set(SETTINGS) - {flag["field"] for flag in flags.values()} == {"version", "max_total_num_tokens"}
+    no_flags = {"version", "max_total_num_tokens", "max_req_input_len"}
+    assert set(SETTINGS) - {flag["field"] for flag in flags.values()} == no_flags
 
 
 def test_a_live_engine_resolved_what_its_recipe_asked():

@@ -108,6 +108,20 @@ def test_every_mistake_is_told_at_once_before_anything_changes(site, machine):
     assert (machine.fingerprint(), machine.engines()) == before
 
 
+def test_keys_change_whatever_else_stops_the_run(site, machine):
+    def status(key):
+        return machine.request("GET", "/v1/models", key=key)[0]
+
+    before = machine.engines()
+    site.want(changed(gpus=[7]))
+    outcome = site.run("site", "--tags", "router", router_api_keys=[KEY, "of-a-leaver"])
+    assert outcome.says("KEYS: Key 2 of router_api_keys is added.") and status("of-a-leaver") == 200
+    outcome = site.refused("site")
+    assert outcome.says("GPU 7") and "leaver" not in outcome.output
+    assert outcome.says("were changed all the same: The key that was number 2 of router_api_keys is revoked.")
+    assert (status("of-a-leaver"), status(KEY), machine.engines()) == (401, 200, before)
+
+
 def test_a_wrong_release_gets_no_caller_and_stays_loaded_for_a_look(site, machine):
     site.want(changed(served_name="wrong", gpus=[1], env={"DOUBLE_FAULTS": "tool_as_text"}))
     with Load(machine, "llm.primary") as load:

@@ -12,6 +12,7 @@ from tests.integration.router.rig import make_certificate
 from tools import testhost
 
 STATE = "/srv/hearth state"
+UNIT = "etc/systemd/system/hearth-router.service"
 KEY = "first-client-key"
 SETTINGS = {"listen": "0.0.0.0", "api_keys": [KEY], "access_log": True}
 # The stock nginx stands at the far end: its own error page shows that a request got there.
@@ -111,24 +112,31 @@ def test_bad_settings_change_nothing(machine, settings, cause):
     assert api(machine, "is_converged", SETTINGS) is True
 
 
-def test_a_router_that_0_1_1_started_is_reloaded_only_when_it_has_to_hold(machine):
-    def workers_are_new():
-        return not set(processes(machine)[1]) <= set(before)
+def test_an_earlier_versions_router_is_reloaded_and_warned_of_until_it_is_restarted(machine):
+    config, unit = machine.root / STATE[1:] / "router/nginx.conf", machine.root / UNIT
+    config.write_text(re.sub(r'(200 "\w+)-\d-', r"\1-2-", config.read_text()))
+    unit.write_text(re.sub(r'env .*/opened" ', "env ", unit.read_text()))
+    machine.run(["sh", "-c", "systemctl daemon-reload && systemctl restart hearth-router"])
+    api(machine, "ensure_running")
+    reload, restart = api(machine, "outdated")
+    assert "Run site.yml to reload it" in reload and "systemctl restart hearth-router" in restart
+    step, notices = api(machine, "planned", SETTINGS)
+    assert step.startswith("Reload the router") and f"RESTART: {restart}." in notices
 
-    home = machine.root / STATE[1:] / "router"
-    (home / "router.js").write_text(re.sub(r".*'@hold'.*\n", "", (home / "router.js").read_text()))
-    (home / "nginx.conf").write_text(re.sub(r'(200 "\w+)-2-', r"\1-", (home / "nginx.conf").read_text()))
+    main = processes(machine)[0]
+    assert change(machine)["changes"][-1] == "reload the router"
+    assert (processes(machine)[0], api(machine, "outdated")) == (main, [restart])
     machine.run(["systemctl", "restart", "hearth-router"])
     api(machine, "ensure_running")
-    before = processes(machine)[1]
-    assert [each.split()[0] for each in change(machine)["changes"]] == ["write", "write"]
-    assert api(machine, "is_converged", SETTINGS) is True and not workers_are_new()
-    api(machine, "switch", {"routes": {"llm": None}, "engines": {}, "held": ["llm"]})
-    assert workers_are_new()
-    with closing(http.client.HTTPConnection(machine.address, 8000, timeout=20)) as caller:
-        caller.request("POST", "/v1/completions", b'{"model":"llm"}', {"Authorization": f"Bearer {KEY}"})
-        api(machine, "switch", PROFILE)
-        assert b"<center>nginx/" in caller.getresponse().read()
+    assert (api(machine, "outdated"), api(machine, "planned", SETTINGS)) == ([], [None, []])
+
+
+def test_a_port_that_was_lent_is_opened_in_full_again(machine):
+    api(machine, "lend_port")
+    machine.run(["systemctl", "restart", "hearth-router"])
+    api(machine, "ensure_running")
+    assert api(machine, "take_port") is None
+    assert (ask(machine)[0], api(machine, "outdated")) == (200, [])
 
 
 def test_a_hand_edit_is_undone(machine):

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
 
+from ..base.errors import HearthError
 from ..machine.interface import Machine
 from ..planner.model import Step, after
 from ..release.adapters import adapters_of
-from ..release.model import Release
-from ..router.api import Profile, Route
+from ..release.model import Release, StoredRelease
+from ..release.store import load_releases, observed
+from ..router.api import Profile, Route, refused_paths
 from .model import Change
+
+RESERVED_TOKENS = 6  # SGLang's longest prompt is this much shorter than the longest request that it can hold
 
 
 def _table(machine: Machine) -> dict[str, Route | None]:
@@ -56,13 +62,47 @@ def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held:
     machine.router.switch(machine.layout, _holding({"routes": routes, "engines": engines}, held))
 
 
+def is_outdated(machine: Machine) -> bool:
+    """Whether an earlier version wrote a live route, which then lacks the engine's real limits."""
+    return any("refused" not in route for route in live_routes(machine).values())
+
+
+def refresh(machine: Machine) -> None:
+    """Write the live routes anew, each to the release that it has. The caller holds the lock."""
+    releases = load_releases(machine)
+    routes = {alias: owner for alias, owner in current_routes(machine).items() if owner in releases}
+    profile = machine.router.current(machine.layout)
+    if profile:
+        reroute(machine, Step("route", routes=routes), releases, profile.get("held", []))
+
+
+def _resolved(machine: Machine, release: Release) -> dict[str, Any]:
+    """A route never fails for want of these. What the engine said at its gates is the next best."""
+    with suppress(HearthError):
+        return machine.engines.resolved(release)
+    return observed(machine, release.id).get("resolved") or {}
+
+
+def _context_length(stated: int | None, resolved: Mapping[str, Any]) -> int | None:
+    """SGLang states the model's context even where its KV pool is smaller, and refuses what the pool cannot hold."""
+    limits = [stated or resolved.get("context_length"), resolved.get("max_total_num_tokens")]
+    if not limits[0]:
+        return None
+    if isinstance(resolved.get("max_req_input_len"), int):  # it also knows the pools of a hybrid model
+        limits.append(resolved["max_req_input_len"] + RESERVED_TOKENS)
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+
+
 def _route(machine: Machine, release: Release) -> Route:
+    resolved = _resolved(machine, release)
+    built = release.engine.get("version") if isinstance(release, StoredRelease) else None
     route = Route(
         service=release.service,
         release=release.id,
         port=release.port,
         served_name=release.served_name,
-        context_length=machine.engines.context_length(release),
+        context_length=_context_length(machine.engines.context_length(release), resolved),
         key=machine.servers.key(release),
+        refused=refused_paths(built or resolved.get("version"), release.kind),
     )
     return {**route, "adapters": names} if (names := adapters_of(release)) else route

@@ -65,7 +65,8 @@ def _check_context(session: Session) -> None:
             case.got = reported
             if reported is None and session.server.card:
                 raise session.lacks("stated context length", session.server.card)
-            if reported != declared:
+            cut_by_pool = session.target.routed and reported is not None and reported < declared  # the router says so
+            if reported != declared and not cut_by_pool:
                 raise Fault(declared, reported, "the context length is not the declared one: check `context-length`")
 
 

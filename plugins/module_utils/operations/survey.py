@@ -9,11 +9,12 @@ from ..base.errors import HearthError
 from ..base.findings import error, warning
 from ..base.progress import human_bytes
 from ..base.specs import Finding
-from ..change import takeover
+from ..change import routing, takeover
 from ..change.lease import Busy, acting, load_change, pending_change, pending_notice
 from ..change.model import GUARD
 from ..change.overview import overview
 from ..change.proposal import Proposal
+from ..checkpoint import api as checkpoints
 from ..cuda import api as cuda
 from ..driver import api as driver
 from ..engine import api as engines
@@ -39,6 +40,8 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         )
         raise HearthError("\n".join(each["message"] for each in findings if each["level"] == "error"))
     _require_no_live_change(machine, caller.run)
+    if request.router_only:
+        return _router_only(machine, inventory)
     pending = pending_change(machine)
     proposal = Proposal(machine, caller.run, inventory, machine.cards.facts(probe=False, holders=False), pending)
     waits = pending is not None and pending.target["services"] == proposal.target["services"]
@@ -51,23 +54,20 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
 
     findings = [error("host", text) for text in setup.problems(machine.config)]
     findings += [] if waits else proposal.objections()
-    try:
-        router.check_settings(settings["router"])
-    except HearthError as failure:
-        findings.append(error("router", str(failure)))
     if not proposal.target["services"] and not proposal.state.current["services"] and not findings:
         note = "sglang_services is empty or missing for this host, so it serves nothing. docs/recipes.md has examples."
         findings.append(warning("empty", note))
 
     todo = jobs.needed(inventory, proposal.binding)
     on_toolkit = any(each.cuda_home for each in proposal.binding.candidates)
+    host_steps = _host_steps(machine, inventory)
+    router_step, router_notices = router.planned(layout, settings["router"])
     work: Work = {
         "driver": driver_work,
         "cuda": on_toolkit and settings["cuda"]["manage"] and cuda.locate(layout, settings["cuda"]) is None,
         "repository": _lacks_container_toolkit(proposal) and settings["nvidia_driver"]["manage"],
-        "host": not machine.is_set_up(inventory["agent"]),
-        "router": any(each["code"] == "router" for each in findings)
-        or not router.is_converged(layout, settings["router"]),
+        "host": bool(host_steps),
+        "router": router_step is not None,
         "jobs": bool(todo),
         "change": (proposal.changes or load_change(machine) is not None) and not waits,
     }
@@ -84,11 +84,12 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         note = f"The inventory has changed, so this run replaces change {pending.run}, which was waiting for approval."
         findings.append(warning("pending", note))
     before, after = (as_text(each, proposal.snapshot.releases) for each in (proposal.state.current, proposal.target))
+    steps, notices = _plan(proposal, work, todo)
     unlocked = [each for each in proposal.binding.candidates if jobs.is_unlocked(each.engine)]
     return {
         "work": work,
         "findings": checks.excuse(findings, machine.config.ignore),
-        "lines": _plan(proposal, work, todo, sums),
+        "lines": _lines(sums, [*host_steps, router_step, *steps], [*router_notices, *notices]),
         "diff": Diff(before_header="committed", before=before, after_header="wanted", after=after),
         "pending": pending_notice(machine, pending) if pending and waits else None,
         "pins": proposal.binding.pins,
@@ -103,6 +104,37 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         },
         "overview": overview(machine),
     }
+
+
+def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
+    """No card, model or build is looked at, so none of them can stand in the way of a key's revocation."""
+    host_steps = _host_steps(machine, inventory)
+    router_step, notices = router.planned(machine.layout, inventory["settings"]["router"])
+    idle = Work(host=False, driver=False, cuda=False, repository=False, router=False, jobs=False, change=False)
+    return {
+        "work": {**idle, "host": bool(host_steps), "router": router_step is not None},
+        "findings": [error("host", text) for text in setup.problems(machine.config)],
+        "lines": _lines([], [*host_steps, router_step], notices),
+        "diff": Diff(before_header="", before="", after_header="", after=""),
+        "pending": None,
+        "pins": {},
+        "committed_pins": {},
+        "trees": {},
+        "unlocked": [],
+        "packages": {},
+        "clusters": {},
+        "overview": overview(machine),
+    }
+
+
+def _host_steps(machine: Machine, inventory: Inventory) -> list[str]:
+    """What SetUp would do."""
+    steps = [] if machine.is_set_up(inventory["agent"]) else ["Set up the service account and the guard"]
+    for name in checkpoints.exposed(machine.layout.checkpoints, bool(inventory["settings"]["checkpoint"]["token"])):
+        steps.append(f"Close {name} to every account but root and the group sglang, with no restart")
+    if routing.is_outdated(machine):
+        steps.append("Write the routes anew with each engine's real limits, with no restart")
+    return steps
 
 
 def _needs_gpus(inventory: Inventory) -> bool:
@@ -186,10 +218,6 @@ def _preflight(proposal: Proposal, work: Work, disk: dict[str, int], starts: boo
             "cuda_version": cuda.version(inventory["settings"]["cuda"]),
         }
     )
-    for spec, _release in proposal.binding.adopted:
-        if any(spec["port"] == port for _address, port in listeners[1:]):
-            fix = "Set another router_local_port or router_metrics_port."
-            findings.append(error("port-in-use", f"The adopted {spec['name']} has port {spec['port']}. {fix}"))
     for server in contested:
         findings += takeover.findings(server, proposal.target, proposal.snapshot.releases, server.port in lent)
     if not work["driver"] and not any(each["level"] == "error" for each in findings):
@@ -198,10 +226,7 @@ def _preflight(proposal: Proposal, work: Work, disk: dict[str, int], starts: boo
 
 
 def _router_ports(inventory: Inventory) -> list[Any]:
-    try:
-        return router.listeners(inventory["settings"]["router"])
-    except HearthError:
-        return []  # reported with the router's other settings
+    return router.listeners(inventory["settings"]["router"])
 
 
 def _on_the_routers_port(proposal: Proposal) -> list[AdoptedServer]:
@@ -217,16 +242,15 @@ def _drop_ins(proposal: Proposal) -> list[Finding]:
     return [warning("drop-in", f"{paths} overrides {name}'s unit. {fate}") for name, paths in own.items() if paths]
 
 
-def _plan(proposal: Proposal, work: Work, todo: dict[str, Any], sums: list[str]) -> list[str]:
+def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The steps that follow the host's and the router's, and the notices."""
     machine, inventory, target = proposal.machine, proposal.inventory, proposal.target
     steps = [
         text
         for name, text in (
-            ("host", "Set up the service account and the guard"),
             ("driver", "Install or repair the NVIDIA driver"),
             ("cuda", f"Install and prove CUDA {cuda.version(inventory['settings']['cuda'])}"),
             ("repository", "Add NVIDIA's repository, for its container toolkit"),
-            ("router", "Install or update the router"),
         )
         if work.get(name)
     ]
@@ -264,4 +288,9 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any], sums: list[str])
         for server in (each for each in _on_the_routers_port(proposal) if each.id in stopping):
             notices.append(takeover.notice(server, str(_router_ports(inventory)[0])))
         notices += [f"OUTAGE: {text}." for text in proposal.outage_notices().values()]
-    return [*sums, "Plan:", *(f"  {n}. {text}" for n, text in enumerate(steps, 1)), *notices] if steps else []
+    return steps, notices
+
+
+def _lines(sums: list[str], steps: list[str | None], notices: list[str]) -> list[str]:
+    numbered = [f"  {number}. {text}" for number, text in enumerate(filter(None, steps), 1)]
+    return [*sums, "Plan:", *numbered, *notices] if numbered else []

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import protocol
 from ..base.errors import HearthError
-from ..change import damage, execute, lay_down, outrank, promote, restore, rollback
+from ..change import damage, execute, lay_down, outrank, promote, restore, rollback, routing
 from ..change.lease import Busy, acting
 from ..change.overview import overview
 from ..comparison.opening import compare
@@ -20,15 +20,21 @@ from ..machine.config import HostConfig, load_config, stored_config
 from ..machine.interface import Machine
 from ..machine.real import RealMachine
 from ..protocol import Caller
-from . import jobs, prune, restart, status, survey, variants, verify
+from . import jobs, keys, prune, restart, status, survey, variants, verify
 
 
 def _set_up(machine: Machine, caller: Caller, request: protocol.SetUp) -> protocol.Done:
     changed = not machine.is_set_up(request.inventory["agent"])
     if changed and not caller.check_mode:
+        setup.require_no_problems(machine.config)
         with suppress(Busy), acting(machine, patience=0):
             damage.keep_copies(machine)  # of what an earlier version stored
         setup.install(machine.config, request.inventory["agent"], request.archive)
+    if routing.is_outdated(machine):
+        changed = True
+        if not caller.check_mode:
+            with suppress(Busy), acting(machine, patience=3):
+                routing.refresh(machine)
     store, has_token = machine.layout.checkpoints, bool(request.inventory["settings"]["checkpoint"]["token"])
     if machine.checkpoints.exposed(store, has_token):
         changed = True
@@ -59,6 +65,7 @@ def _uninstall(machine: Machine, caller: Caller, request: protocol.Uninstall) ->
 OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], object]] = {
     protocol.Survey: survey.survey,
     protocol.SetUp: _set_up,
+    protocol.SetKeys: keys.set_keys,
     protocol.StartJobs: jobs.start_jobs,
     protocol.AwaitJobs: jobs.await_jobs,
     protocol.LayDown: lay_down.lay_down,
@@ -106,7 +113,7 @@ def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
 
 
 def _config(request: protocol.Request[Any]) -> HostConfig:
-    if isinstance(request, protocol.Uninstall):
+    if isinstance(request, (protocol.Uninstall, protocol.SetKeys)):
         return stored_config() or HostConfig.from_dict({"layout": request.layout})
     if isinstance(request, protocol.FromInventory):
         config, stored = HostConfig.from_dict(request.inventory["config"]), stored_config()

@@ -110,7 +110,7 @@ def changed(previous: Mapping[str, Any], resolved: Mapping[str, Any], asked: set
     found = []
     for name, now in resolved.items():
         before = previous.get(name, now)
-        if name in asked or name == "version" or _equal(before, now):
+        if name in asked or name in ("version", "max_req_input_len") or _equal(before, now):
             continue
         if name == "max_total_num_tokens" and before and now and now > before * (1 - _POOL_JITTER):
             continue

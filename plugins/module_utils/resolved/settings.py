@@ -13,6 +13,7 @@ SETTINGS = (
     "kv_cache_dtype",
     "context_length",
     "max_total_num_tokens",
+    "max_req_input_len",
     "max_running_requests",
     "max_queued_requests",
     "max_prefill_tokens",

@@ -52,12 +52,21 @@ def make_local_key(places: Places) -> str:
     return key
 
 
+def digests(settings: Settings) -> dict[str, Any]:
+    """The router holds digests only, so no client's key is stored on the host. `numbered`: in the inventory's order."""
+    return {
+        "clients": [_digest(key) for key in settings.api_keys],
+        "admins": [_digest(key) for key in settings.admin_keys],
+        "numbered": True,
+    }
+
+
+def render_digests(keys: dict[str, Any], local: str) -> str:
+    return json.dumps({"format": 1, **keys, "local": _digest(local)}, indent=1) + "\n"
+
+
 def render_keys(settings: Settings, local: str) -> str:
-    """The router holds digests only, so no client's key is stored on the host."""
-    record = {"format": 1, "clients": sorted({_digest(key) for key in settings.api_keys}), "local": _digest(local)}
-    if settings.admin_keys:
-        record["admins"] = sorted({_digest(key) for key in settings.admin_keys})
-    return json.dumps(record, indent=1) + "\n"
+    return render_digests(digests(settings), local)
 
 
 def render_addresses(settings: Settings) -> str:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from .access import local_target, needs_key, public_url
 from .certificate import renew_certificate
-from .converge import converge, is_converged
+from .converge import converge, is_converged, planned
 from .example import curl_over_tls
+from .hazards import refused_paths
+from .keys import set_keys
 from .lending import lend_port, lent_port, take_port
 from .metrics import write_metrics
+from .outdated import outdated
 from .places import UNIT
 from .service import ensure_running
-from .settings import check_settings, listeners
+from .settings import listeners
 from .table import Profile, Route, current, switch
 
 __all__ = [
     "UNIT",
     "Profile",
     "Route",
-    "check_settings",
     "converge",
     "curl_over_tls",
     "current",
@@ -28,8 +30,12 @@ __all__ = [
     "listeners",
     "local_target",
     "needs_key",
+    "outdated",
+    "planned",
     "public_url",
+    "refused_paths",
     "renew_certificate",
+    "set_keys",
     "switch",
     "take_port",
     "write_metrics",

@@ -9,7 +9,6 @@ from ..base.errors import HearthError
 from ..base.files import has_content, locked, read_record
 from ..base.layout import Layout
 from .places import Places, write_for_router
-from .upgrade import ensure_current
 
 
 def read_pair(certificate: str, key: str) -> bytes:
@@ -27,7 +26,6 @@ def renew_certificate(layout: Layout) -> bool:
         if pair is None:
             return False
         write_for_router(places.certificate, pair)
-        ensure_current(places)
     return True
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from pathlib import Path
 from string import Template
 
@@ -13,6 +14,7 @@ from .places import ACCOUNT, Places
 from .settings import Listener, Settings
 
 RETRY_AFTER_SECONDS = 5
+KEEPALIVE = "30s:10s:3"  # idle time, interval and probes. Their minute is also files/listen.py's limit.
 FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics")
 # Only these reach an engine. Each takes a JSON body with `model`.
 INFERENCE_PATHS = (
@@ -47,7 +49,7 @@ StartLimitIntervalSec=0
 User=%account
 Group=%account
 # Through env, so that SELinux does not hold it to the stock web server's ports and folders.
-ExecStart=/usr/bin/env "%binary" -e stderr -c "%config"
+ExecStart=/usr/bin/env %program -e stderr -c "%config"
 SyslogIdentifier=%account
 ExecReload=/bin/sh -c "kill -HUP $MAINPID"
 KillSignal=SIGQUIT
@@ -79,12 +81,13 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
     if settings.max_requests_per_key:
         limits.append(f"limit_conn clients {settings.max_requests_per_key};")
     no_key = _error(401, "invalid_api_key", "The API key is missing or wrong. Send it as Authorization: Bearer KEY.")
-    metrics = _Text("\n" + settings.sources["metrics.conf"])
+    check_stranger = "" if settings.allow_open else _check_stranger()
     return _Text(settings.sources["nginx.conf"]).substitute(
         {name: _path(getattr(places, name)) for name in FILES},
         **_holding(places, settings),
         maps=_maps(places, settings),
         cors=settings.sources["cors.conf"].rstrip() if settings.cors_origins else "",
+        check_stranger=check_stranger,
         services=_services(settings) if settings.admin_keys else "",
         socket=_path(places.socket),
         module=_path(nginx.module),
@@ -106,15 +109,32 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         broken=_error(500, "router_error", "The router failed. Its journal has the cause."),
         dead=_error(502, "engine_unavailable", "The engine is not answering. Try again shortly."),
         silent=_error(504, "engine_timeout", f"The engine sent nothing for {settings.timeout} seconds."),
-        metrics_server=metrics.substitute(listen=_listen(settings.metrics)) if settings.metrics else "",
+        metrics_server=_metrics(settings, check_stranger),
     )
+
+
+def _check_stranger() -> str:
+    message = (
+        "This router has no keys, so it answers only to loopback names such as 127.0.0.1, and only to web pages in "
+        "router_cors_origins. Set router_api_keys, or router_allow_open."
+    )
+    return f'if ($hearth_welcome = "") {{ {_error(403, "foreign_host_or_origin", message)} }}'
+
+
+def _metrics(settings: Settings, check_stranger: str) -> str:
+    """The port takes no key. Giving it an address beyond loopback is what opens it to other names."""
+    if not settings.metrics:
+        return ""
+    check = check_stranger if settings.metrics.is_loopback else ""
+    text = _Text("\n" + settings.sources["metrics.conf"])
+    return text.substitute(listen=_listen(settings.metrics), check_stranger=check)
 
 
 def _maps(places: Places, settings: Settings) -> str:
     origins = "".join(f'        "~^{re.escape(origin)}\\z" $http_origin;\n' for origin in settings.cors_origins)
     cors = f'    map $http_origin $hearth_origin {{\n{origins}        default "";\n    }}\n'
     tls = f'    map "" $hearth_certificate {{ default "{_path(places.certificate)}"; }}\n'
-    return (cors if origins else "") + (tls if settings.local else "")
+    return cors + (tls if settings.local else "")
 
 
 def _services(settings: Settings) -> str:
@@ -125,31 +145,46 @@ def _services(settings: Settings) -> str:
 
 def _holding(places: Places, settings: Settings) -> dict[str, str]:
     """Held callers count under the other limits too, so they get at most half: other aliases must go on serving."""
-    held = min(settings.max_held_requests, max(1, settings.max_requests // 2))
     values = {
         "hold_script": _path(places.hold_script),
         "hold_socket": _path(places.hold_socket),
         "hold_timeout": settings.hold_timeout,
         "hold_patience": settings.hold_timeout + 5,
-        "held": held,
+        "held": min(settings.max_held_requests, max(1, settings.max_requests // 2)),
         "held_large": min(settings.max_held_large_requests, max(1, settings.max_large_requests // 2)),
-        "waits": 4 * held,
         "not_back": _error(503, "model_unavailable", "The model is not running now. Try again shortly."),
     }
     parts = {"hold_server": "hold.conf", "hold_caller": "hold-caller.conf"}
     return {part: _Text(settings.sources[name]).substitute(values).rstrip() for part, name in parts.items()}
 
 
-def render_unit(places: Places, nginx: Nginx) -> str:
-    paths = {"home": places.home, "config": places.config, "spool": places.spool, "binary": nginx.binary}
-    return UNIT.substitute({name: _path(path).replace("%", "%%") for name, path in paths.items()}, account=ACCOUNT)
+def launcher(places: Places) -> list[Path | str]:
+    """The words that come before nginx's command."""
+    python = "/usr/bin/python3" if Path("/usr/bin/python3").exists() else sys.executable
+    return [python, "-I", places.launcher, places.opened]
+
+
+def render_unit(places: Places, nginx: Nginx, launched: bool = True) -> str:
+    def escaped(word: Path | str) -> str:
+        return _path(word).replace("%", "%%")
+
+    before = launcher(places) if launched else []
+    program = " ".join(f'"{escaped(word)}"' for word in [*before, nginx.binary])
+    paths = {name: escaped(getattr(places, name)) for name in ("home", "config", "spool")}
+    return UNIT.substitute(paths, program=program, account=ACCOUNT)
+
+
+def check_folder(folder: str) -> None:
+    """Raise HearthError if the router's files cannot be under it."""
+    _path(folder)
 
 
 def _public_listen(places: Places, settings: Settings) -> list[str]:
+    keepalive = f" so_keepalive={KEEPALIVE}"
     if not settings.local:
-        return [_listen(settings.public)]
+        return [_listen(settings.public, keepalive)]
     return [
-        _listen(settings.public, " ssl"),
+        _listen(settings.public, f" ssl{keepalive}"),
         _listen(settings.local),
         "ssl_certificate $hearth_certificate;",  # a variable has nginx read the file for each handshake
         "ssl_certificate_key $hearth_certificate;",
@@ -168,7 +203,7 @@ def _error(status: int, code: str, message: str) -> str:
     return f"return {status} '{body}';"
 
 
-def _path(path: Path) -> str:
+def _path(path: Path | str) -> str:
     if re.search(r'[$"\\\x00-\x1f]', str(path)):
         raise HearthError(f'nginx cannot use the path {str(path)!r}. Choose a hearth_state_dir without $, " or \\.')
     return str(path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -14,10 +13,19 @@ from ..base.errors import HearthError
 from ..base.files import has_content, locked, make_folder, read_if_sound, write_atomic
 from ..base.layout import Layout
 from ..system import accounts, systemd
-from . import access, aside, packages, service, upgrade
+from . import access, aside, packages, service
 from .desired import Desired, check_listeners, check_with_nginx, desired
+from .keys import key_changes
+from .outdated import OLD_PROGRAM, RESTART, needs_restart, runs_old_program
 from .places import ACCOUNT, Places, hand_over, write_for_router
 from .settings import Settings, parse
+
+KEYS = "update the API keys"
+STEPS = {
+    "start": "Install or update the router",
+    "reload": "Reload the router with its new program or settings, which closes callers' idle connections",
+    "restart": "Restart the router, which refuses new connections while running requests get 30 s to finish",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Gap:
             "install nginx and njs": self.packages,
             f"set up the account {ACCOUNT}": self.account,
             **{f"write {path}": True for path in self.files},
-            "update the API keys": self.keys,
+            KEYS: self.keys,
             "enable the router": self.enable,
             f"{self.action} the router": self.action,
         }
@@ -48,6 +56,23 @@ def is_converged(layout: Layout, settings: Mapping[str, Any]) -> bool:
     """Whether `converge` would change nothing. Reads only, and starts no process."""
     places = Places.of(layout)
     return not _compare(places, _as_placed(places, parse(settings), ())).changes()
+
+
+def planned(layout: Layout, settings: Mapping[str, Any]) -> tuple[str | None, list[str]]:
+    """For a run's plan: the step that `converge` would be, if any, and the notices that go with it."""
+    places = Places.of(layout)
+    parsed = _as_placed(places, parse(settings), ())
+    gap = _compare(places, parsed)
+    if not gap.changes():
+        return None, []
+    notices = [f"KEYS: {change}" for change in key_changes(places, parsed)]
+    if runs_old_program(layout):
+        notices.append(f"{OLD_PROGRAM}.")
+    if gap.action in (None, "reload") and needs_restart(layout):
+        notices.append(f"RESTART: {RESTART}.")
+    if gap.action:
+        return STEPS[gap.action], notices
+    return "Update the router's keys" if gap.changes() == [KEYS] else "Update the router", notices
 
 
 def converge(
@@ -88,7 +113,7 @@ def _compare(places: Places, settings: Settings) -> Gap:
         files=[path for path, content in wanted.files.items() if not has_content(path, content)],
         keys=local is None or not has_content(places.keys, access.render_keys(settings, local)),
         enable=not service.is_enabled(places),
-        action=wanted.action(places, running),
+        action=wanted.action(running),
     )
 
 
@@ -111,9 +136,8 @@ def _apply(layout: Layout, settings: Settings) -> None:
         service.systemctl("enable")
     if not settings.tls_certificate:
         places.certificate.unlink(missing_ok=True)
-    if not upgrade.is_first(service.running_stamp(places)):
-        for path in places.first_pair:
-            path.unlink(missing_ok=True)
+    for path in places.first_pair:
+        path.unlink(missing_ok=True)
 
 
 def _set_up_account(places: Places) -> None:
@@ -163,10 +187,7 @@ def _write(places: Places, files: Mapping[Path, bytes], verb: str | None) -> Non
 def _diff(places: Places, settings: Settings, gap: Gap) -> dict[str, str]:
     """A new file is only named: a first run would otherwise print pages of nginx configuration."""
     before, after = "", "".join(f"router: {change}\n" for change in gap.changes())
-    if gap.keys:
-        with suppress(OSError, ValueError, KeyError):
-            before += f"API keys: {len(json.loads(places.keys.read_bytes())['clients'])}\n"
-        after += f"API keys: {len(set(settings.api_keys))}\n"
+    after += "".join(f"router: {change}\n" for change in key_changes(places, settings))
     for path in (places.config, places.unit):
         if path in gap.files and path.exists():
             before += path.read_text(encoding="utf-8", errors="replace")

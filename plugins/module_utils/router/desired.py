@@ -19,30 +19,31 @@ from .packages import Nginx
 from .places import Places
 from .service import running_stamp
 from .settings import Settings
-from .sources import SCRIPTS, read_sources
-from .upgrade import is_spared
+from .sources import PROGRAM, SCRIPTS, read_sources
 
 
 @dataclass(frozen=True)
 class Desired:
     files: dict[Path, bytes]
-    stamp: str  # FIXED-2-ALL: digests of what takes a restart and of everything. That of 0.1.1 has no 2.
+    stamp: str  # FIXED-PROGRAM-ALL, with digests of what takes a restart and of everything
 
-    def action(self, places: Places, running: str | None) -> str | None:
+    def action(self, running: str | None) -> str | None:
         """What gets a router with that stamp to load these files; None if it need not."""
         if running is None:
             return "start"
         if running.partition("-")[0] != self.stamp.partition("-")[0]:
             return "restart"
-        return None if running == self.stamp or is_spared(places, self.files, running) else "reload"
+        return None if running == self.stamp else "reload"
 
 
 def desired(places: Places, settings: Settings, nginx: Nginx) -> Desired:
     settings = replace(settings, sources=settings.sources or read_sources())
-    unit, scripts = render_unit(places, nginx), {places.home / name: settings.sources[name] for name in SCRIPTS}
+    unit = render_unit(places, nginx)
+    scripts = {places.home / name: settings.sources[name] for name in SCRIPTS}
     # A reload cannot move a port from one address to all of them, so new listeners take a restart.
-    fixed = digest([unit, settings.listeners])
-    stamp = f"{fixed}-2-{digest([*scripts.values(), render_config(places, settings, nginx, '')])}"
+    # Another launcher does not: it waits for the next start.
+    fixed = digest([render_unit(places, nginx, launched=False), settings.listeners])
+    stamp = f"{fixed}-{PROGRAM}-{digest([*scripts.values(), render_config(places, settings, nginx, '')])}"
     texts = {places.unit: unit, places.addresses: render_addresses(settings), **scripts}
     files = {path: text.encode() for path, text in texts.items()}
     if settings.tls_certificate:

@@ -42,7 +42,7 @@ def _listeners(places: Places) -> tuple[Listener, Listener | None]:
 
 
 def _load(places: Places, lent: bool) -> None:
-    """It reloads even if the file is as it should be, since an earlier try may have ended between the two."""
+    """The router loads it even if the file is as it should be, since an earlier try may have ended between the two."""
     public, spare = _listeners(places)
     make_folder(places.lock.parent)
     with locked(places.lock):
@@ -50,7 +50,9 @@ def _load(places: Places, lent: bool) -> None:
         write_for_router(places.config, aside.aside(config, public, spare) if lent else config)
         if service.running_stamp(places) is None:
             return
-        service.systemctl("reload")
+        # Only a start opens the port through files/listen.py. No caller can be on a port that is closed.
+        service.systemctl("reload" if lent or aside.is_taken(public) else "restart")
+        service.wait_for(places, None)
         deadline = time.monotonic() + service.START_SECONDS
         while aside.is_taken(public) == lent:
             if time.monotonic() > deadline:

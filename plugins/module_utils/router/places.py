@@ -24,14 +24,16 @@ class Places:
         self.config = home / "nginx.conf"
         self.script = home / "router.js"
         self.hold_script = home / "hold.js"
+        self.launcher = home / "listen.py"
         self.certificate = home / "tls.pem"  # with its key, so that one rename replaces both
-        self.first_pair = (home / "tls.crt", home / "tls.key")  # as 0.1.1 kept them
+        self.first_pair = (home / "tls.crt", home / "tls.key")  # as 0.1.1 kept them, to be removed
         self.keys = home / "keys.json"
         self.local_key = home / "local-key.json"
         self.addresses = home / "addresses.json"
         self.metrics = home / "metrics.prom"
         self.lock = table.parent / "converge.lock"
         self.socket = runtime / "router.sock"
+        self.opened = runtime / "opened"  # the launcher has opened the callers' port
         self.hold_socket = runtime / "hold.sock"
 
     @classmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -26,11 +26,21 @@ RANGES = {
     "max_held_requests": (1, 10000),
     "max_held_large_requests": (1, 10000),
 }
+TEXTS = {
+    "tls_certificate": (r"(/.*)?", "the absolute path of a PEM file on the host"),
+    "tls_key": (r"(/.*)?", "the absolute path of a PEM file on the host"),
+    "nginx_repository": (r"(https?://[^\s\"'$#]+)?", "the URL of nginx.org or of a mirror of it, or empty"),
+    "nginx_key_fingerprint": (r"([0-9A-F]{40})?", "the 40 hexadecimal digits that `gpg --show-keys` prints"),
+}
 
 
 class Listener(NamedTuple):
     address: str
     port: int
+
+    @property
+    def is_loopback(self) -> bool:
+        return ipaddress.ip_address(self.address).is_loopback
 
     def __str__(self) -> str:
         return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
@@ -88,29 +98,52 @@ class Settings:
 
 def parse(raw: Mapping[str, Any]) -> Settings:
     """Turn the role's variables, without their prefix, into settings. An absent one takes its default."""
-    defaults = {each.name: each.default for each in fields(Settings) if each.name not in ("sources", "aside")}
-    for name in raw.keys() - {*defaults, "sources"}:
-        raise HearthError(f"router_{name} is not a router variable. They are: {', '.join(sorted(defaults))}.")
-    values = {**defaults, **{name: value for name, value in raw.items() if value is not None}}
-    for name, (least, most) in RANGES.items():
-        values[name] = _number(name, values[name], least, most)
-    for name in ("listen", "metrics_listen"):
-        values[name] = _address(name, values[name])
-    for name in ("allow_open", "access_log"):
-        if not isinstance(values[name], bool):
-            raise HearthError(f"router_{name} must be true or false, not {values[name]!r}.")
-    for name in ("api_keys", "admin_keys"):
-        values[name] = _keys(name, values[name])
-    values["cors_origins"] = _origins(values["cors_origins"])
-    values["nginx_key_fingerprint"] = str(values["nginx_key_fingerprint"]).replace(" ", "").upper()
-    settings = Settings(**values)
-    _check_together(settings)
+    settings, found = _read(raw)
+    if found:
+        raise HearthError("\n".join(found))
     return settings
 
 
-def check_settings(settings: Mapping[str, Any]) -> None:
-    """Raise HearthError, naming the variable, if the settings cannot work. Reads nothing from the host."""
-    parse(settings)
+def mistakes(raw: Mapping[str, Any]) -> list[str]:
+    """Every reason why the settings cannot work, each naming its variable. Reads nothing from the host."""
+    return _read(raw)[1]
+
+
+def _read(raw: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    values, wrong = {}, {}
+    for name, value in raw.items():
+        try:
+            if value is not None:
+                values[name] = _value(name, value)
+        except HearthError as error:
+            wrong[f"router_{name}"] = str(error)
+    settings = Settings(**values)
+    found = list(wrong.values())
+    for conflict in _conflicts(settings):
+        if not any(name in conflict for name in wrong):  # or it may only follow from that mistake
+            found.append(conflict)
+    return settings, found
+
+
+def _value(name: str, value: Any) -> Any:
+    known = [each.name for each in fields(Settings) if each.name not in ("sources", "aside")]
+    if name not in (*known, "sources"):
+        raise HearthError(f"router_{name} is not a router variable. They are: {', '.join(sorted(known))}.")
+    if name in RANGES:
+        return _number(name, value, *RANGES[name])
+    if name in ("listen", "metrics_listen"):
+        return _address(name, value)
+    if name in ("api_keys", "admin_keys"):
+        return _keys(name, value)
+    if name == "cors_origins":
+        return _origins(value)
+    if name == "nginx_key_fingerprint":
+        value = str(value).replace(" ", "").upper()
+    if name in ("allow_open", "access_log") and not isinstance(value, bool):
+        raise HearthError(f"router_{name} must be true or false, not {value!r}.")
+    if name in TEXTS and not (isinstance(value, str) and re.fullmatch(TEXTS[name][0], value)):
+        raise HearthError(f"router_{name} must be {TEXTS[name][1]}.")
+    return value
 
 
 def listeners(settings: Mapping[str, Any]) -> list[Listener]:
@@ -150,39 +183,30 @@ def _origins(written: Any) -> tuple[str, ...]:
     if not isinstance(written, (list, tuple)):
         raise HearthError("router_cors_origins must be a list, even for one origin.")
     origins = set()
-    for each in written:
+    for number, each in enumerate(written, 1):
         origin = str(each).lower().removesuffix("/")
         if not ORIGIN.fullmatch(origin):
             raise HearthError(
-                f"{each!r} in router_cors_origins is not an origin. Name each one with its scheme and host, and no "
-                "path or wildcard, as https://chat.example.com or http://localhost:3000."
+                f"Entry {number} of router_cors_origins is not an origin. Name each one with its scheme and host, "
+                "and no path or wildcard, as https://chat.example.com or http://localhost:3000."
             )
         origins.add(re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin))
     return tuple(sorted(origins))
 
 
-def _check_together(settings: Settings) -> None:
+def _conflicts(settings: Settings) -> Iterator[str]:
     if set(settings.admin_keys) & set(settings.api_keys):
-        raise HearthError(
+        yield (
             "A key is in both router_admin_keys and router_api_keys, so its callers could change the engines. "
             "Make a separate one with `openssl rand -hex 24`."
         )
-    if not (ipaddress.ip_address(settings.listen).is_loopback or settings.api_keys or settings.allow_open):
-        raise HearthError(
+    if not (settings.public.is_loopback or settings.api_keys or settings.allow_open):
+        yield (
             f"router_listen is {settings.listen} and there is no key, so anyone who reaches this host could use "
             "the models. Set router_api_keys, or router_allow_open: true if the network is trusted."
         )
     if bool(settings.tls_certificate) != bool(settings.tls_key):
-        raise HearthError("TLS needs both router_tls_certificate and router_tls_key. Set both or neither.")
-    for name, path in (("tls_certificate", settings.tls_certificate), ("tls_key", settings.tls_key)):
-        if path and (not isinstance(path, str) or not path.startswith("/") or "\n" in path):
-            raise HearthError(f"router_{name} must be the absolute path of a PEM file on the host.")
+        yield "TLS needs both router_tls_certificate and router_tls_key. Set both or neither."
     numbers = [each.port for each in settings.listeners]
     if len(set(numbers)) < len(numbers):
-        raise HearthError("router_port, router_metrics_port and (with TLS) router_local_port must all differ.")
-    if not re.fullmatch(r"(https?://[^\s\"'$#]+)?", str(settings.nginx_repository)):
-        raise HearthError("router_nginx_repository must be the URL of nginx.org or of a mirror of it, or empty.")
-    if not re.fullmatch(r"([0-9A-F]{40})?", settings.nginx_key_fingerprint):
-        raise HearthError(
-            "router_nginx_key_fingerprint must be the 40 hexadecimal digits that `gpg --show-keys` prints."
-        )
+        yield "router_port, router_metrics_port and (with TLS) router_local_port must all differ."

@@ -1,14 +1,15 @@
 """The router's program and the templates of its configuration, in files/.
 
 The scripts keep to what njs 0.7.9 (Debian 12) understands: no `for...of`, destructuring or default arguments.
-Any edit of these files, even of a comment, reloads routers at their upgrade, save those that `upgrade.py` spares.
+Any edit of these files, even of a comment, reloads routers at their upgrade.
 """
 
 from __future__ import annotations
 
 from pathlib import Path
 
-SCRIPTS = ("router.js", "body.js", "hold.js")
+PROGRAM = "3"  # raise it with a safety fix: status.yml warns of a router that runs another
+SCRIPTS = ("router.js", "body.js", "hold.js", "listen.py")
 NAMES = (*SCRIPTS, "nginx.conf", "metrics.conf", "hold.conf", "hold-caller.conf", "services.conf", "cors.conf")
 
 

@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import json
 import re
-from contextlib import suppress
 from typing import Any, TypedDict, cast
 
 from ..base.errors import HearthError
 from ..base.files import read_if_sound
 from ..base.layout import Layout
-from .places import UNIT, Places, write_for_router
+from .places import Places, write_for_router
 from .settings import HEADER_WORD
-from .upgrade import ensure_current
 
 NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,256}")
 
 
-class _Adapters(TypedDict, total=False):
+class _Optional(TypedDict, total=False):
     adapters: list[str]  # the aliases for which the engine is asked for its LoRA adapter of that name
+    refused: list[str]  # the paths that could crash this engine
 
 
-class Route(_Adapters):
+class Route(_Optional):
     service: str
     release: str
     port: int  # on 127.0.0.1
     served_name: str
-    context_length: int | None
+    context_length: int | None  # the longest request that the engine can really hold
     key: str | None  # the engine's
 
 
@@ -55,12 +54,6 @@ def switch(layout: Layout, profile: Profile) -> None:
     held = profile.get("held", [])
     if not isinstance(held, list) or not all(isinstance(alias, str) and routes.get(alias, 0) is None for alias in held):
         raise HearthError("`held` must list aliases that `routes` has with no owner. The routes were not changed.")
-    if any(route and alias in route.get("adapters", []) for alias, route in routes.items()):
-        if not ensure_current(Places.of(layout)):
-            raise HearthError(f"The running router is too old to choose an adapter. Run `systemctl restart {UNIT}`.")
-    elif held:
-        with suppress(HearthError):  # callers are then refused instead
-            ensure_current(Places.of(layout))
     record = {"format": 1, "routes": routes, "engines": engines, **({"held": held} if held else {})}
     write_for_router(Places.of(layout).table, json.dumps(record, ensure_ascii=False) + "\n")
 
@@ -90,6 +83,7 @@ def _check_route(name: str, route: Any) -> None:
         "release": _matches(NAME, route.get("release")),
         "served_name": _matches(NAME, route.get("served_name")),
         "adapters": isinstance(route.get("adapters", []), list),
+        "refused": isinstance(route.get("refused", []), list),
         "port": _is_count(port, 65535),
         "context_length": context is None or _is_count(context, 2**63),
         "key": key is None or _matches(HEADER_WORD, key),

@@ -38,7 +38,7 @@ argument_specs:
         elements: str
         default: []
       router_allow_open:
-        description: Allow listening beyond loopback with no key.
+        description: With no key, allow listening beyond loopback, and answer to any host name and web page.
         type: bool
         default: false
       router_tls_certificate:

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
@@ -86,10 +87,31 @@ def test_each_host_of_an_inventory_is_judged_by_its_own_variables(tmp_path):
     assert first ^ second == {"--node-rank 0", "--node-rank 1"}
 
 
-def test_an_inventory_without_the_group_does_not_pass(tmp_path):
-    (tmp_path / "hosts.ini").write_text("[gpus]\na.invalid\n")
+@pytest.mark.parametrize("playbook", sorted(path.name for path in ROOT.glob("playbooks/*.yml")))
+def test_no_playbook_succeeds_without_a_host(tmp_path, playbook):
+    (tmp_path / "hosts.ini").write_text("[gpus]\na.invalid\n[gpu]\n")
+    status, output = validate(tmp_path / "hosts.ini", "--tags", "router", playbook=f"playbooks/{playbook}")
+    assert status and "no host in the group gpu" in output
+
+
+def test_a_mistyped_inventory_or_a_limit_that_leaves_no_host_fails(tmp_path):
+    status, output = validate(tmp_path / "missing", playbook="rollback.yml")
+    assert status and "no host in the group gpu" in output
+    (tmp_path / "hosts.ini").write_text("[web]\nw.invalid\n[rack]\na.invalid\n[gpu:children]\nrack\n")
+    status, output = validate(tmp_path / "hosts.ini", "--limit", "all:!rack", playbook="site.yml")
+    assert status and "--limit all:!rack leaves no host of gpu" in output
+    (tmp_path / "retry").write_text("a.invalid\n")
+    assert validate(tmp_path / "hosts.ini", "--limit", f"web,@{tmp_path}/retry")[0] == 0
+
+
+def test_validate_and_site_refuse_the_same_variables_in_the_same_words(tmp_path):
+    wrong = "router_port=banana router_listen=0.0.0.0 cuda_version=12 hearth_state_dir=data promote_approval=maybe"
+    (tmp_path / "hosts.ini").write_text(f"[gpu]\na ansible_connection=local ansible_become=false {wrong}\n")
     status, output = validate(tmp_path / "hosts.ini")
-    assert (status, "no host in the group gpu" in output) == (2, True)
+    lines = result_of(output, "a")["msg"].splitlines()[1:]
+    assert (status, len(lines)) == (2, 5)
+    status, output = validate(tmp_path / "hosts.ini", "--check", playbook="site.yml")
+    assert status == 2 and all(line in output for line in lines)
 
 
 def test_a_value_from_a_vault_is_refused_and_never_printed(tmp_path):

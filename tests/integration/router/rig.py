@@ -19,6 +19,7 @@ from typing import Any
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
 from ansible_collections.hearth.sglang.plugins.module_utils.router import access, api, packages, service
+from ansible_collections.hearth.sglang.plugins.module_utils.router.config import launcher
 from ansible_collections.hearth.sglang.plugins.module_utils.router.desired import desired
 from ansible_collections.hearth.sglang.plugins.module_utils.router.places import Places, write_for_router
 from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import parse
@@ -102,7 +103,7 @@ def running(**settings: Any) -> Iterator[Router]:
         router.set_keys(list(parsed.api_keys), parsed.admin_keys)
         places.runtime.mkdir()
         user = pwd.getpwuid(os.geteuid()).pw_name
-        command = [nginx.binary, "-e", "stderr", "-c", places.config, "-g", f"user {user};"]
+        command = [*launcher(places), nginx.binary, "-e", "stderr", "-g", f"user {user};", "-c", places.config]
         with subprocess.Popen(command) as process:
             router.pid = process.pid
             try:

@@ -107,3 +107,28 @@ def test_a_renewal_is_taken_up_once_whole_and_closes_no_connection(tmp_path):
             assert api.renew_certificate(router.layout)
             assert answers(fresh) and answers(kept)
         assert not api.renew_certificate(router.layout)
+
+
+def test_a_revoked_key_fails_on_a_connection_that_it_kept_alive(router):
+    def status(connection, path, key):
+        connection.request("POST", path, ASK, {"Authorization": f"Bearer {key}"})
+        with connection.getresponse() as reply:
+            return reply.read() and reply.status
+
+    calls = [(CHAT, "caller"), ("/services/blue/generate", "admin")]
+    with closing(router.connect()) as connection:
+        assert [status(connection, *call) for call in calls] == [200, 200]
+        kept = connection.sock
+        assert api.set_keys(router.layout, {"api_keys": ["next"]}, False)[0]
+        assert [status(connection, *call) for call in calls] == [401, 401]
+        assert connection.sock is kept
+
+
+def test_a_route_that_could_crash_the_engine_is_refused_for_every_caller(router, engine):
+    router.route({"llm": engine.route(refused=api.refused_paths("0.5.11", "chat"))})
+    for path in ("/v1/score", "/v1/%73core?a=1", "/v1//rerank"):
+        for body in (ASK, iter([ASK])):
+            assert router.call(path, body, key="caller").refusal == (400, "route_not_supported")
+    assert router.call("/services/blue/v1/score", ASK, key="admin").refusal == (400, "route_not_supported")
+    assert router.call(body=ASK, key="caller").status == 200
+    assert engine.paths == [CHAT]

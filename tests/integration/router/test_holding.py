@@ -117,9 +117,22 @@ def test_limits_of_number_and_memory_and_a_place_freed_by_hanging_up(engine, lim
         with wait(router, path=f"{CHAT}?gone=1"):
             assert router.call(body=ASK).refusal == UNAVAILABLE
             assert router.call(body={"model": "other"}).status == 200
-        until(lambda: held(router) == 1.5)  # only the wait of the one that hung up is left
+        until(lambda: held(router) == 1)
         last = stack.enter_context(wait(router))
         router.route({"llm": engine.route()})
         assert [each.getresponse().status for each in (first, last)] == [200, 200]
         until(lambda: held(router) == 0)
     assert engine.paths == [CHAT] * 3
+
+
+def test_any_number_may_hang_up_and_leave_nothing_behind(engine, capfd):
+    with running(max_held_requests=2) as router:
+        router.route({"llm": None}, held=["llm"])
+        for _caller in range(12):
+            with wait(router):
+                pass
+            until(lambda: held(router) == 0)
+        with wait(router) as last:
+            router.route({"llm": engine.route()})
+            assert last.getresponse().status == 200
+    assert [line for line in capfd.readouterr().err.splitlines() if "[notice]" not in line] == []

@@ -33,7 +33,7 @@ def test_every_request_to_an_engine_asks_for_its_connection_to_close():
     assert passing and all("proxy_set_header Connection close;" in block for block in passing)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith((".js", ".conf"))])
 def test_nginx_refuses_a_mistake_in_any_of_them(name):
     sources = read_sources()
     sources[name] += "\nno such thing;\n"

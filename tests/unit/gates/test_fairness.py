@@ -224,3 +224,11 @@ def test_a_keyword_that_is_not_checked_is_named():
     result = run("json", select=[], cases=[own])
     assert result["passed"] and result["msg"].endswith("unchecked: properties.port.multipleOf.")
     assert "unchecked" not in run("json", select=["nested"])["msg"]
+
+
+def test_the_router_may_state_less_context_than_was_declared_but_not_more():
+    def failed(declared):
+        with double(context_length=declared, routed=True) as (target, _engine):
+            return list(failures(run_gate("health", target, {"select": []})))
+
+    assert (failed(9000), failed(4096)) == ([], ["context-length"])

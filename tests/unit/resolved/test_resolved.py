@@ -22,6 +22,7 @@ RECORDED = json.loads(Path(__file__).with_name("server_info-0.5.23-cpu.json").re
 LIVE = {
     "version": "0.5.23",
     "max_total_num_tokens": 8192,
+    "max_req_input_len": 8186,
     "internal_states": [{**RECORDED, "effective_max_running_requests_per_dp": 2048}],
 }
 MODELS = {"data": [{"id": "smollm2", "max_model_len": 8192}]}

@@ -82,29 +82,20 @@ def test_a_path_that_nginx_would_expand_is_refused(tmp_path):
     ("settings", "stamp"),
     [
         ({}, "ab22f24883c3-ef3f7351637e"),
-        (
-            {"listen": "::", "api_keys": ["k"], "metrics_port": 9180, "access_log": True, "max_requests_per_key": 4},
-            "4574893104a9-e9ca76433b2c",
-        ),
+        ({}, "ab22f24883c3-2-ef3f7351637e"),
+        ({"listen": "::", "api_keys": ["k"], "metrics_port": 9180}, "4574893104a9-2-e9ca76433b2c"),
     ],
 )
-def test_an_upgrade_does_not_reload_the_router(monkeypatch, settings, stamp):
-    """The stamps are those of 0.1.1. A reload closes idle connections, so a new one needs a line in the changelog."""
-    places = Places.of(Layout())
+def test_an_upgrade_reloads_the_router_and_does_not_restart_it(settings, stamp):
+    """Each stamp begins as those of 0.1.1 and 0.2.0 do with these settings."""
 
     def wanted(**changes):
-        return desired(places, parse({**settings, **changes}), Nginx(Path("/usr/sbin/nginx"), Path("/njs.so")))
+        nginx = Nginx(Path("/usr/sbin/nginx"), Path("/njs.so"))
+        return desired(Places.of(Layout()), parse({**settings, **changes}), nginx)
 
-    numbers = ("timeout", "max_body_mb", "max_requests", "max_large_requests", "max_requests_per_key")
-    reloading = [{name: 9} for name in numbers] + [{"admin_keys": ["a"]}, {"cors_origins": ["http://a"]}]
-    reloading.append({"access_log": not settings.get("access_log")})
-    first = Path(__file__).with_name("0.1.1") / f"{stamp}.conf"
-    for on_disk in (first.read_text().encode(), wanted().files[places.config]):
-        monkeypatch.setattr(Path, "read_bytes", lambda path, on_disk=on_disk: {places.config: on_disk}[path])
-        assert [wanted(**changes).action(places, stamp) for changes in ({}, {"port": 9})] == [None, "restart"]
-        assert {wanted(**changes).action(places, stamp) for changes in reloading} == {"reload"}
+    assert [wanted(**changes).action(stamp) for changes in ({}, {"port": 9})] == ["reload", "restart"]
     now = wanted().stamp
-    assert [wanted(**changes).action(places, now) for changes in ({}, {"hold_timeout": 9})] == [None, "reload"]
+    assert [wanted(**changes).action(now) for changes in ({}, {"hold_timeout": 9})] == [None, "reload"]
 
 
 def test_the_later_run_of_a_gate_counts(layout):

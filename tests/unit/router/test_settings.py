@@ -5,7 +5,7 @@ import pytest
 import yaml
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.router import api
-from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import Settings
+from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import Settings, mistakes, parse
 
 ROLE = Path(__file__).parents[3] / "roles/router"
 TLS = {"tls_certificate": "/a.crt", "tls_key": "/a.key"}
@@ -40,7 +40,7 @@ TLS = {"tls_certificate": "/a.crt", "tls_key": "/a.key"}
 )
 def test_bad_settings_name_the_variable_and_no_secret(settings, named):
     with pytest.raises(HearthError, match=named) as caught:
-        api.check_settings(settings)
+        parse(settings)
     assert "hunter2" not in str(caught.value)
 
 
@@ -65,3 +65,13 @@ def test_role_and_library_agree_on_defaults():
     options = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
     assert {name: option["default"] for name, option in options.items()} == library
     assert yaml.safe_load((ROLE / "defaults/main.yml").read_text()) == library
+
+
+def test_every_mistake_is_listed_but_none_that_follows_from_another():
+    found = mistakes({"port": 0, "timeout": 0, "tls_key": "/a", "listen": "0.0.0.0", "api_keys": ["a b"]})
+    assert [each.split(" must")[0].split(" cannot")[0] for each in found] == [
+        "router_port",
+        "router_timeout",
+        "Key 1 of router_api_keys",
+        "TLS needs both router_tls_certificate and router_tls_key. Set both or neither.",
+    ]

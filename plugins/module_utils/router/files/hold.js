@@ -10,27 +10,39 @@ function readTable(r) {
     return JSON.parse(fs.readFileSync(r.variables.hearth_table, 'utf8'));
 }
 
-// Answers when the alias is no longer held, or the caller's time is up. The status is only a signal.
+// The answer ends when the alias is no longer held, or the caller's time is up. Its status is only a signal.
+// Each look sends a byte, because only a write that fails tells a script that its caller has hung up.
 function wait(r) {
     const alias = decodeURIComponent(r.headersIn['X-Alias']);
-    const path = r.variables.hearth_table, began = Date.now();
-    const deadline = began + 1000 * Number(r.variables.hearth_hold_timeout);
-    let read = {};
+    const path = r.variables.hearth_table, limit = 1000 * Number(r.variables.hearth_hold_timeout);
+    let read = {}, waited = 0;  // the sum of the pauses, since the wall clock may step
     function isHeld() {
         const file = fs.statSync(path);
         if (file.ino === read.ino && file.mtimeMs === read.mtimeMs) return true;
         read = file;
         return (readTable(r).held || []).includes(alias);
     }
-    function look() {
-        const now = Date.now(), pause = Math.max(SHORTEST_PAUSE_MS, Math.floor((now - began) * PAUSE_PER_WAIT));
+    function write(isLast) {
         try {
-            if (now < deadline && isHeld()) return setTimeout(look, Math.min(pause, deadline - now));
+            if (isLast) r.finish();
+            else r.send(' ');
+            return true;
+        } catch (error) {
+            return false;
+        }
+    }
+    function look() {
+        const pause = Math.min(Math.max(SHORTEST_PAUSE_MS, Math.floor(waited * PAUSE_PER_WAIT)), limit - waited);
+        waited += pause;
+        try {
+            if (pause > 0 && isHeld() && write(false)) return setTimeout(look, pause);
         } catch (error) {
             r.error(`Cannot read the routes: ${error}`);
         }
-        r.return(410);
+        write(true);
     }
+    r.status = 410;
+    r.sendHeader();
     look();
 }
 

@@ -7,6 +7,8 @@ const LARGE_BODY = 1048576;
 const LONGEST_ALIAS = 4096;
 // Where SGLang applies the adapter that `model` names, or uses no weights. Elsewhere the base model would answer.
 const FOR_ADAPTERS = /\/(completions|messages|embeddings|count_tokens|tokenize|detokenize)$/;
+// A client that sends no name is no browser.
+const LOOPBACK_NAME = /^(|([a-z0-9_-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])$/;
 
 function own(object, name) {
     return Object.prototype.hasOwnProperty.call(object, name) ? object[name] : undefined;
@@ -54,6 +56,15 @@ function caller(r) {
     if (digest === keys.local) return 'local';
     if (keys.clients.length === 0) return 'anyone';
     return keys.clients.includes(digest) ? digest : '';
+}
+
+// With no keys, any web page that a browser on this host shows could call the router: by a name of the page's own that
+// resolves to loopback, or by posting there directly. Empty, also after any exception, means refused.
+function welcome(r) {
+    if (r.remoteAddress === 'unix:') return 'yes';  // an upload that comes in again from the spool
+    const origin = r.headersIn['Origin'], itself = `${r.variables.scheme}://${r.headersIn['Host']}`;
+    const isFriend = origin === undefined || origin === itself || r.variables.hearth_origin;
+    return (isFriend && LOOPBACK_NAME.test(r.variables.host || '')) || readKeys(r).clients.length > 0 ? 'yes' : '';
 }
 
 function admin(r) {
@@ -113,12 +124,18 @@ function resume(r) {
     else r.internalRedirect('@not_back');
 }
 
+function refuseHazard(r, path) {
+    const message = `A request to ${path} can crash this model's version of SGLang. It needs SGLang 0.5.21 or later.`;
+    refuse(r, 400, 'route_not_supported', message);
+}
+
 function send(r, alias, route) {
     const isAdapter = (route.adapters || []).includes(alias), path = r.variables.hearth_path;
     if (isAdapter && !FOR_ADAPTERS.test(path)) {
         const message = `'${alias}' is a LoRA adapter, which SGLang ignores on ${path}. Use /v1/chat/completions.`;
         return refuse(r, 400, 'adapter_not_supported', message);
     }
+    if ((route.refused || []).includes(path)) return refuseHazard(r, path);
     aimAt(r, route);
     r.variables.hearth_release = route.release;
     r.variables.hearth_model = JSON.stringify(isAdapter ? `${route.served_name}:${alias}` : route.served_name);
@@ -129,6 +146,8 @@ function send(r, alias, route) {
 function service(r) {
     const route = own((readTable(r) || {engines: {}}).engines, r.variables.hearth_service);
     if (!route) return refuse(r, 503, 'service_unavailable', 'No service of that name is running.');
+    const path = r.variables.hearth_own_path;
+    if ((route.refused || []).includes(path)) return refuseHazard(r, path);
     aimAt(r, route);
     r.variables.hearth_release = route.release;
     r.internalRedirect('@service');
@@ -198,4 +217,6 @@ function targets(r) {
     r.return(200, JSON.stringify([{targets: here, labels: {}}].concat(services)));
 }
 
-export default {caller, admin, large, infer, resume, service, models, health, hostMetrics, engineMetrics, targets};
+export default {
+    caller, welcome, admin, large, infer, resume, service, models, health, hostMetrics, engineMetrics, targets,
+};
