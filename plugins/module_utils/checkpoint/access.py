@@ -9,6 +9,7 @@ import os
 import stat
 from pathlib import Path
 
+from ..base.errors import HearthError
 from ..base.layout import SERVICE_USER
 from ..system import accounts
 
@@ -35,5 +36,11 @@ def close(folder: Path) -> None:
     if os.geteuid():
         folder.chmod(0o700)
         return
-    os.chown(folder, -1, accounts.ensure_group(SERVICE_USER))
+    try:
+        os.chown(folder, -1, accounts.ensure_group(SERVICE_USER))
+    except OSError as error:
+        raise HearthError(
+            f"Cannot give the private weights in {folder} to the group {SERVICE_USER}: {error.strerror}. "
+            "Keep the store on a file system where root can change owners, and use a shared one as a mirror."
+        ) from error
     folder.chmod(0o750)

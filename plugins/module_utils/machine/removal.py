@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..base import ownership
 from ..base.commands import run
-from ..base.files import read_if_sound
+from ..base.files import digest, read_if_sound
 from ..base.layout import SERVICE_USER, Layout
 from ..base.ownership import DIGEST, named
 from ..base.progress import human_bytes
@@ -67,7 +67,7 @@ def removals(machine: Machine, weights: bool, evidence: bool) -> Iterator[Remova
         if account and (name == ACCOUNT or Path(account.pw_dir) == layout.cache):  # or it was there before us
             yield Removal(f"the account {name}", partial(_remove_account, layout, name))
     if os.path.lexists(layout.opt / "agent/current/hearth"):  # late, because this may be running from it
-        yield Removal(f"the guard's code in {layout.opt / 'agent'}", partial(setup.remove_code, layout.opt / "agent"))
+        yield Removal(f"the guard's code in {layout.opt / 'agent'}", partial(setup.remove_code, layout))
     if layout.run.exists():
         yield Removal(str(layout.run), partial(disk.remove, layout.run))
     yield from _files([CONFIG_COPY, CONFIG])
@@ -97,7 +97,8 @@ def rules(layout: Layout) -> list[tuple[Path, ownership.Rule]]:
     paths = [path for each in vars(router).values() for path in (each if isinstance(each, tuple) else [each])]
     routers = [re.escape(path.name) for path in paths if path.parent == router.home]
     return [
-        (router.home, named(*routers, *map(re.escape, SCRIPTS), r"spool/.*")),
+        (router.spool, lambda path, found: path.endswith("/") or found.st_uid == router.spool.stat().st_uid),
+        (router.home, named(*routers, *map(re.escape, SCRIPTS))),
         (layout.copies, named(r"state\.copy")),
         (layout.state / "engine-pins", named(rf"{DIGEST}\.json")),
         (layout.state / "cuda", named(rf"lock|{DIGEST}\.json")),
@@ -112,8 +113,10 @@ def _in_the_roots(layout: Layout) -> Iterator[Removal]:
     theirs = [path for root in roots.EXCLUSIVE for path in roots.collisions(layout, root)]
     for manifest in sorted(layout.opt.glob(f"cuda/*/{wheels.MANIFEST}")):
         yield Removal(str(manifest.parent), partial(wheels.remove, manifest.parent))
+    if layout.router not in theirs and (edited := _edited_router_files(layout)):
+        yield Removal(f"the router's edited files, keeping them in {layout.edited}", partial(_keep, layout, edited))
     for folder, rule in rules(layout):
-        if folder not in theirs and ownership.is_removable(folder, rule):
+        if not any(map(folder.is_relative_to, theirs)) and ownership.is_removable(folder, rule):
             yield Removal(str(folder), partial(ownership.sweep, folder, rule))
     records = [layout.state / name for name in roots.RECORDS if (layout.state / name).is_file()]
     ours = [path for path in records if path not in theirs and read_if_sound(path)]
@@ -121,6 +124,21 @@ def _in_the_roots(layout: Layout) -> Iterator[Removal]:
     if reserve not in theirs and not any(disk.read(reserve) or b""):  # ours holds only zeros
         ours += filter(Path.is_file, [reserve])
     yield from _files(ours)
+
+
+def _edited_router_files(layout: Layout) -> list[Path]:
+    """Its configuration has a stamp, which ends with a digest of the scripts and of itself. It cannot tell which."""
+    paths = [*(layout.router / name for name in SCRIPTS), Places.of(layout).config]
+    *scripts, config = ((disk.read(path) or b"").decode(errors="replace") for path in paths)
+    stamp = re.search(rf"{DIGEST}-\d+-({DIGEST})", config)
+    if stamp and stamp[1] != digest([*scripts, config.replace(stamp[0], "")]):
+        return paths
+    return []
+
+
+def _keep(layout: Layout, paths: list[Path]) -> None:
+    for path in paths:
+        setup.keep_copy(layout, path, path.name)
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Removal]:

@@ -86,11 +86,23 @@ def own_files(config: HostConfig) -> dict[Path, str]:
     return {path: text for path, text in _files(config).items() if path not in (CONFIG, CONFIG_COPY)}
 
 
+def keep_copy(layout: Layout, path: Path, name: str) -> None:
+    if content := disk.read(path):
+        write_atomic(layout.edited / f"host.{name}.{time.time():.0f}", content, 0o600)
+
+
 def keep_if_edited(layout: Layout, path: Path, text: str) -> None:
     """Ahead of replacing or removing one of these files, which we would have written as `text`."""
-    content = disk.read(path)
-    if content and content != text.encode():
-        write_atomic(layout.edited / f"host.{path.name}.{time.time():.0f}", content, 0o600)
+    if not has_content(path, text):
+        keep_copy(layout, path, path.name)
+
+
+def _keep_edited_code(layout: Layout) -> None:
+    for version in _versions(layout.opt / "agent"):
+        sums = disk.read(version / CHECKSUMS)
+        for path in version.glob("hearth/**/*.py"):
+            if sums and _checksum(version, path).encode() not in sums:
+                keep_copy(layout, path, ".".join(path.relative_to(version.parent).parts))
 
 
 def problems(config: HostConfig) -> list[str]:
@@ -144,6 +156,7 @@ def install(config: HostConfig, agent: str, archive: str) -> None:
         accounts.create(SERVICE_USER, str(layout.cache))
     for folder in (layout.cache, layout.run):
         folder.mkdir(parents=True, exist_ok=True)
+    _keep_edited_code(layout)
     _unpack(layout.opt / "agent", agent, archive)
     for path, text in own_files(before or config).items():
         keep_if_edited(layout, path, text)
@@ -188,10 +201,12 @@ def _write_code(version: Path, archive: str) -> None:
             make_folder(path.parent)
             path.write_bytes(content)
     compileall.compile_dir(version, quiet=2, force=True)
-    lines = []
-    for path in [*files, *version.rglob(f"*.{sys.implementation.cache_tag}.pyc")]:
-        lines.append(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(version)}\n")
-    write_atomic(version / CHECKSUMS, "".join(lines))
+    written = [*files, *version.rglob(f"*.{sys.implementation.cache_tag}.pyc")]
+    write_atomic(version / CHECKSUMS, "".join(_checksum(version, path) for path in written))
+
+
+def _checksum(version: Path, path: Path) -> str:
+    return f"{hashlib.sha256(disk.read(path) or b'').hexdigest()}  {path.relative_to(version)}\n"
 
 
 def _versions(folder: Path) -> list[Path]:
@@ -199,7 +214,9 @@ def _versions(folder: Path) -> list[Path]:
     return [path for path in named if (path / "hearth").is_dir() and not path.is_symlink()]
 
 
-def remove_code(folder: Path) -> None:
+def remove_code(layout: Layout) -> None:
+    folder = layout.opt / "agent"
+    _keep_edited_code(layout)
     for version in _versions(folder):
         ownership.sweep(version, _CODE)
     for link in (folder / "current", folder / ".current"):

@@ -7,7 +7,7 @@ from tools import checkout, testhost
 QUICK = {gate: {"skip": "Not the subject here."} for gate in ("retrieval", "speed", "tool_calls", "json", "coding")}
 ROOTS = {f"hearth_{name}_dir": "/data" for name in ("opt", "state", "cache")}
 # uv's own folders are its business, and a file in a build's environment is an edit, which restarts the engine.
-FOLDERS = "find /data '(' -name '*-v[0-9]*' -o -name env -o -name spool ')' -prune -o -type d -print"
+FOLDERS = "find /data '(' -name '*-v[0-9]*' -o -name env ')' -prune -o -type d -print"
 FILES = "find /data -not -type d -not -name '.hearth-*'"
 
 
@@ -31,6 +31,8 @@ def test_planted_files_outlast_every_playbook(tmp_path):
         assert readable(machine, "sglang") and not readable(machine, "nobody") and machine.engines() == engines
 
         assert site.run("prune").says("Nothing to remove")
+        machine.sh("echo '# my only copy' >> /data/router/nginx.conf")
         outcome = site.run("uninstall", uninstall_confirm=True, uninstall_weights=True, uninstall_evidence=True)
-        assert set(machine.sh(FILES).splitlines()) == planted
-        assert outcome.says("Left: /data/router, which holds mine.txt")
+        assert "my only copy" in machine.sh("cat /data/edited/host.nginx.conf.*")
+        assert set(machine.sh(f"{FILES} -not -path '/data/edited/*'").splitlines()) == planted
+        assert outcome.says("Left: /data/router, which holds mine.txt, spool")

@@ -88,6 +88,7 @@ def test_an_edit_that_no_run_has_seen_is_kept(host, playbook):
     edited = [host.layout.builds / BUILDS[OLD] / "env" / MARK, host.layout.units / f"sglang-{OLD}.service"]
     edited += [host.layout.releases / OLD / "parts/chat-template.jinja", host.models[OLD] / "config.json"]
     edited += [host.layout.units / "hearth-guard.service", host.layout.opt / "cuda/13.0/bin/nvcc"]
+    edited += [host.layout.opt / "agent/current/hearth/guard/main.py"]
     for path in edited:
         write(path, f"my only copy of {path.name}")
         os.utime(path, (2**32, 2**32))
