@@ -6,7 +6,8 @@ argument_specs:
     options:
       allow_downtime:
         description: >-
-          Allow an outage when the old and the new release cannot run at the same time. The plan announces it.
+          Allow an outage: a release that must stop before its replacement is ready, or a live alias that is removed or
+          parked. The plan announces it.
         type: bool
         default: false
       hearth_update_pins:

@@ -10,13 +10,13 @@ from typing import Any
 
 from ..base.commands import run
 from ..base.errors import HearthError
-from ..base.files import digest, make_folder, read_if_sound, write_atomic, write_record
+from ..base.files import digest, flush, make_folder, read_if_sound, write_atomic, write_record
 from ..base.layout import Layout
 from ..base.progress import Progress, silent
 from . import uv, web
 from .disk import UMASK
 from .resolve import name_of
-from .store import Record, flush
+from .store import Record
 
 
 def is_exported(record: Record, settings: Mapping[str, Any]) -> bool:

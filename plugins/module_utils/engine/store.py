@@ -13,7 +13,6 @@ from typing import Any
 from ..base import ownership
 from ..base.errors import HearthError
 from ..base.files import digest, locked, make_folder, read_if_sound, read_record, write_record
-from ..base.files import flush as flush
 from ..base.layout import Layout
 from .disk import bytes_used
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..base.progress import human_bytes
-from ..change import damage
+from ..change import damage, routing
 from ..change.lease import load_change, pending_notice
 from ..change.overview import live_generation
 from ..change.planning import Snapshot
@@ -16,6 +16,7 @@ from ..protocol import Caller, ReadStatus, Status
 from ..release.folders import edit_notice
 from ..release.model import SHIELD, StoredRelease, is_rehearsal
 from ..release.store import drifted_files
+from ..router import api as router
 from ..standby import notices
 from ..system.secrets import masked
 from . import generations
@@ -71,7 +72,9 @@ def _drift(machine: Machine, state: State, snapshot: Snapshot, live: Generation)
 
 def _warnings(machine: Machine, snapshot: Snapshot, has_token: bool) -> list[str]:
     """The safety fixes that have yet to take effect."""
-    found = []
+    found = router.outdated(machine.layout)
+    if routing.is_outdated(machine):
+        found.append("the routes lack their engines' real limits. site.yml writes them anew, with no restart")
     for release in snapshot.stored.values():
         if not isinstance(release, StoredRelease):
             continue

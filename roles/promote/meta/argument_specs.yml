@@ -28,7 +28,8 @@ argument_specs:
         type: bool
         default: false
       promote_allow_empty:
-        description: Allow an empty C(sglang_services) to stop and remove every service on a host.
+        description: >-
+          Allow an empty C(sglang_services) to stop and remove every service on a host. It needs no C(allow_downtime).
         type: bool
         default: false
       promote_require_way_back:
@@ -62,7 +63,8 @@ argument_specs:
         type: str
         default: ""
       promote_rollback_gates:
-        description: Once a rollback has restored service, run the full gates and report them.
+        description: >-
+          Once a rollback has restored service, run the full gates. If one other than C(speed) fails, so does the run.
         type: bool
         default: true
       promote_keep_generations:
