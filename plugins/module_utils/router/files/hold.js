@@ -10,6 +10,16 @@ function readTable(r) {
     return JSON.parse(fs.readFileSync(r.variables.hearth_table, 'utf8'));
 }
 
+// Whether the method of that name got through to the caller.
+function writes(r, method, text) {
+    try {
+        r[method](text);
+        return true;
+    } catch (error) {
+        return false;
+    }
+}
+
 // The answer ends when the alias is no longer held, or the caller's time is up. Its status is only a signal.
 // Each look sends a byte, because only a write that fails tells a script that its caller has hung up.
 function wait(r) {
@@ -22,27 +32,18 @@ function wait(r) {
         read = file;
         return (readTable(r).held || []).includes(alias);
     }
-    function write(isLast) {
-        try {
-            if (isLast) r.finish();
-            else r.send(' ');
-            return true;
-        } catch (error) {
-            return false;
-        }
-    }
     function look() {
         const pause = Math.min(Math.max(SHORTEST_PAUSE_MS, Math.floor(waited * PAUSE_PER_WAIT)), limit - waited);
         waited += pause;
         try {
-            if (pause > 0 && isHeld() && write(false)) return setTimeout(look, pause);
+            if (pause > 0 && isHeld() && writes(r, 'send', ' ')) return setTimeout(look, pause);
         } catch (error) {
             r.error(`Cannot read the routes: ${error}`);
         }
-        write(true);
+        writes(r, 'finish');
     }
     r.status = 410;
-    r.sendHeader();
+    writes(r, 'sendHeader');
     look();
 }
 

@@ -34,7 +34,7 @@ def main(mark: str, command: list[str]) -> None:
         try:
             os.environ["NGINX"] = f"{open_port(found[1], port, idle + interval * probes)};"
         except (OSError, ValueError) as error:
-            sys.exit(f"The router cannot listen on port {port} of {found[1]}: {error}")
+            raise SystemExit(f"The router cannot listen on port {port} of {found[1]}: {error}") from None
         Path(mark).touch()
     os.execv(command[0], command)
 
