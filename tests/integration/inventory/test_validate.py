@@ -114,7 +114,7 @@ def test_validate_and_site_refuse_the_same_variables_in_the_same_words(tmp_path)
     assert status == 2 and all(line in output for line in lines)
 
 
-def test_a_value_from_a_vault_is_refused_and_never_printed(tmp_path):
+def test_a_value_from_a_vault_is_taken_and_never_printed(tmp_path):
     sealed = textwrap.indent(VaultLib().encrypt("hunter2", VaultSecret(b"pw")).decode(), "  ")
     services = "sglang_services: [{name: a, model: org/m, env: {A: '{{ sealed }}'}}]\n"
     (tmp_path / "group_vars").mkdir()
@@ -122,8 +122,8 @@ def test_a_value_from_a_vault_is_refused_and_never_printed(tmp_path):
     (tmp_path / "hosts.ini").write_text("[gpu]\na.invalid\n")
     (tmp_path / "password").write_text("pw")
     status, output = validate(tmp_path / "hosts.ini", "--vault-password-file", tmp_path / "password")
-    assert (status, "hunter2" in output) == (2, False)
-    assert "service a, env.A: It comes from a vault" in result_of(output, "a.invalid")["msg"]
+    assert (status, "hunter2" in output) == (0, False)
+    assert any(each.startswith("A=") for each in result_of(output, "a.invalid")["services"]["a"]["env"])
 
 
 def test_a_pasted_command_with_own_files_beside_the_inventory_and_a_misspelt_variable(tmp_path):
