@@ -55,7 +55,7 @@ def trim(tiers: Iterable[Tier], root: Path) -> int:
         return 0
     freed = room = 0
     for folder, budget, evicts in shared.values():
-        pages, high = _pages(folder), int(budget * (1 if evicts else _HIGH))
+        pages, high = _pages(folder, in_use=True), int(budget * (1 if evicts else _HIGH))
         used = sum(page.size for page in pages)
         dropped = _drop(pages, int(budget * _LOW)) if used > high else 0
         freed += dropped
@@ -87,8 +87,11 @@ def is_page(name: str, owner: int, engine: int) -> bool:
     return name.endswith(".bin") and (owner == engine or _PAGE_KEY.match(name) is not None)
 
 
-def _pages(folder: Path) -> list[_Page]:
-    """The engine can write here and we are root, so no link is followed."""
+def _pages(folder: Path, in_use: bool = False) -> list[_Page]:
+    """The engine can write here and we are root, so no link is followed.
+
+    The budget of a tier that is in use must hold whichever account its engine writes as.
+    """
     pages = []
     if folder.is_dir() and not folder.is_symlink():
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
@@ -96,7 +99,8 @@ def _pages(folder: Path) -> list[_Page]:
             for entry in entries:
                 with suppress(FileNotFoundError):
                     found = entry.stat(follow_symlinks=False)
-                    if stat.S_ISREG(found.st_mode) and is_page(entry.name, found.st_uid, engine):
+                    owner = engine if in_use else found.st_uid
+                    if stat.S_ISREG(found.st_mode) and is_page(entry.name, owner, engine):
                         pages.append(_Page(max(found.st_atime, found.st_mtime), found.st_size, entry.path))
     return pages
 
