@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +18,6 @@ from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Pha
 
 LONG = ("read", "sleep", "wake", "start", "together", "prove", "prove_routed", "drain", "measure")
 NOTHING: Result = {"steps": []}
-TOO_SLOW = re.compile(r"\S+ failed its \w+ speed gate: ")
 ANSWERS = {b"yes": Approval.GIVEN, b"y": Approval.GIVEN, b"no": Approval.REFUSED, b"n": Approval.REFUSED}
 
 
@@ -200,7 +198,7 @@ class ActionModule(HearthAction):
         """Service is back, and stays. Callers share the engine by now, so being slower alone fails no run."""
         proved = self.progress.report = self.ask(protocol.ProveRollback(services))
         lines = [f"NOT PROVEN: {failure}" for failure in proved["failures"]]
-        if not all(map(TOO_SLOW.match, proved["failures"])):
+        if not proved["only_slow"]:
             advice = (
                 "What to do: The rollback stands, and keeps serving. Find the cause in the evidence, go further back "
                 "with -e promote_rollback_to=N, or run site.yml with an inventory that works."

@@ -42,7 +42,7 @@ class ActionModule(HearthAction):
         self.save()
         dry = self._task.check_mode
         promotes = not dry and self.runs("promote")
-        if promotes and not self.runs("router") and found["work"]["change"] and f"{OLD_PROGRAM}." in found["lines"]:
+        if promotes and not self.runs("router") and found["old_router"]:
             raise HearthError(f"{OLD_PROGRAM}. A change relies on the new one, so add the tag router to this run.")
         self.judge(found["lines"], found["findings"], consent_needed=promotes)
         result = {"work": found["work"], "findings": found["findings"]}

@@ -101,6 +101,7 @@ class Surveyed(TypedDict):
     lines: list[str]
     diff: Diff  # of the committed and the wanted generation
     pending: Pending | None
+    old_router: bool  # a change would rely on routes that the running router's program does not understand
     pins: dict[str, str]
     committed_pins: dict[str, str]
     trees: dict[str, str]  # pins for this host and this run only
@@ -165,11 +166,13 @@ class Stepped(Done):
 
 class Proved(Report):
     failures: list[str]
+    only_slow: bool  # no failure is of another kind than the gate `speed`
 
 
 class Verified(TypedDict):
     attempt: dict[str, Any]  # the evidence, without secrets
     failures: list[str]
+    only_slow: bool
 
 
 class Status(TypedDict):

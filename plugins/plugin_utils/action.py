@@ -13,6 +13,7 @@ from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
+from ..module_utils.system.secrets import hide
 from . import direct
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
@@ -71,6 +72,7 @@ class HearthAction(ActionBase):
             display.warning(str(slip))  # Ansible shows it once, however many hosts have it
 
     def failed(self, outcome: Outcome, message: str) -> Result:
+        message = hide(message)
         self.progress.fail(outcome, message)
         self.save()
         if outcome is Outcome.FAILED and self.progress.overview and self._requires_connection:
@@ -142,7 +144,7 @@ class HearthAction(ActionBase):
     def say(self, lines: Iterable[str], prefix: bool = True, spaced: bool = False) -> None:
         """Plain text, which no callback turns into JSON."""
         several = prefix and len(self.task_vars.get("groups", {}).get("gpu", ())) > 1
-        text = "\n".join(f"[{self.host}] {line}" if several else line for line in lines)
+        text = hide("\n".join(f"[{self.host}] {line}" if several else line for line in lines))
         if text:
             display.display(
                 "\n" * spaced + "".join(char if char.isprintable() or char == "\n" else " " for char in text)

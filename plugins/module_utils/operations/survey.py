@@ -27,6 +27,7 @@ from ..preflight import checks
 from ..protocol import Caller, Diff, Inventory, Survey, Surveyed, Work
 from ..release.model import AdoptedServer, StoredRelease
 from ..router import api as router
+from ..router.outdated import runs_old_program
 from ..system import systemd
 from . import caches, jobs
 
@@ -92,6 +93,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "lines": _lines(sums, [*host_steps, router_step, *steps], [*router_notices, *notices]),
         "diff": Diff(before_header="committed", before=before, after_header="wanted", after=after),
         "pending": pending_notice(machine, pending) if pending and waits else None,
+        "old_router": work["change"] and work["router"] and runs_old_program(layout),
         "pins": proposal.binding.pins,
         "committed_pins": {} if inventory["update_pins"] else proposal.state.current["pins"],
         "trees": proposal.binding.trees,
@@ -117,6 +119,7 @@ def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
         "lines": _lines([], [*host_steps, router_step], notices),
         "diff": Diff(before_header="", before="", after_header="", after=""),
         "pending": None,
+        "old_router": False,
         "pins": {},
         "committed_pins": {},
         "trees": {},

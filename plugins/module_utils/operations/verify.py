@@ -37,7 +37,7 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
         )
     members = {name: member for name, member in members.items() if not services or name in services}
     record = attempt.new_attempt(machine, "verify", caller, {**live, "services": members}, live["parent"], releases)
-    failures = []
+    failures, slow = [], 0
     for name, member in members.items():
         release = releases[member["release"]]
         server = machine.servers.inspect(release)
@@ -59,11 +59,13 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
                         words = gate_words(name, stage, result["gate"], result["msg"])
                         failures.append(words.splitlines()[0] if result["gate"] in told else words)
                         told.add(result["gate"])
+                        slow += result["gate"] == "speed"
             if machine.servers.inspect(release).invocation != server.invocation:
                 failures.append(f"{name} restarted during its gates.")
     record.update({"error": "\n".join(failures) or None, "outcome": "failed" if failures else "verified"})
     record["finished"] = machine.clock.time()
-    return Verified(attempt=scrub_record(record, attempt.secrets_of(machine, releases)), failures=failures)
+    safe = scrub_record(record, attempt.secrets_of(machine, releases))
+    return Verified(attempt=safe, failures=failures, only_slow=slow == len(failures))
 
 
 def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified:
@@ -97,7 +99,7 @@ def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified
         "error": "\n".join(failures) or None,
         "services": [{"name": request.model, "served_name": request.model, "gates": results}],
     }
-    return {"attempt": record, "failures": failures}
+    return {"attempt": record, "failures": failures, "only_slow": False}
 
 
 def prove_rollback(
@@ -108,4 +110,4 @@ def prove_rollback(
     record = cast(Attempt, result["attempt"])
     report = attempt.publish(machine, record, "failed" if result["failures"] else "verified")
     attempt.publish_metrics(machine, record)
-    return {**report, "failures": result["failures"]}
+    return {**report, "failures": result["failures"], "only_slow": result["only_slow"]}

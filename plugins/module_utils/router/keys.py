@@ -23,6 +23,7 @@ def key_changes(places: Places, settings: Settings) -> list[str]:
 def set_keys(layout: Layout, settings: Mapping[str, Any], check_mode: bool) -> tuple[bool, list[str]]:
     """Put the keys in force on an installed router, whatever else it lacks. Returns whether any changed, and which.
 
+    The run has failed, perhaps for an old inventory, so keys are added only in place of others that it revokes.
     An empty list of callers' keys is not applied. It would let everyone in, at an address that may still be public.
     """
     places, wanted = Places.of(layout), access.digests(parse(settings))
@@ -33,7 +34,8 @@ def set_keys(layout: Layout, settings: Mapping[str, Any], check_mode: bool) -> t
     if stored["clients"] and not wanted["clients"]:
         wanted.update(clients=stored["clients"], numbered=stored.get("numbered", False))
         notes.append("The callers' keys stay, because router_api_keys is empty. Run with --tags router to drop them.")
-    changes = _differences(stored, wanted)
+    revokes = any(set(stored.get(kind, [])) - set(wanted[kind]) for kind in ("clients", "admins"))
+    changes = _differences(stored, wanted) if revokes else []
     if changes and not check_mode:
         make_folder(places.lock.parent)
         with locked(places.lock):

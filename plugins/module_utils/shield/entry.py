@@ -73,7 +73,7 @@ def _require_a_place_for_the_media_guard() -> None:
     found: Any = importlib.util.find_spec(package)
     place = Path(found.origin).parent.joinpath(*inside)
     if not (place.is_dir() or place.with_suffix(".py").exists()):
-        sys.exit(
+        raise SystemExit(
             f"This SGLang has no {media.MODULE}, so callers' media URLs could not be checked. "
             "Upgrade hearth.sglang, or choose another engine."
         )

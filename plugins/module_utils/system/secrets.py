@@ -54,6 +54,11 @@ def scrub_record(record: Any, known: Iterable[str | None] = ()) -> Any:
     return copy(record)
 
 
+def hide(text: str, known: Iterable[str | None] = ()) -> str:
+    """For our own sentences, in which `scrub` would take the word after "token:" for a secret."""
+    return re.sub(pattern(known), MASK, text)
+
+
 def pattern(known: Iterable[str | None]) -> str:
     """Matches the known secrets, and what has the shape of one. One as short as "a" must be a whole word."""
     literals = [

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.system.secrets import MASK, pattern
+from ...module_utils.system.secrets import hide
 
 
 @dataclass
@@ -44,9 +43,9 @@ class Problems:
 
     def hide(self, secrets: Iterable[str]) -> None:
         """Take these, and whatever has the shape of a secret, out of all that has been said."""
-        hidden = re.compile(pattern(secrets))
+        known = list(secrets)
         for lines in (self.errors, self.notes):
-            lines[:] = [hidden.sub(MASK, line) for line in lines]
+            lines[:] = [hide(line, known) for line in lines]
 
     def raise_errors(self, host: str) -> None:
         if self.errors:

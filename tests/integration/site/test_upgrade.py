@@ -60,6 +60,7 @@ def test_an_upgrade_announces_its_restart_and_keeps_the_way_back(tmp_path, relea
         refused = new.refused("site")
         assert refused.says("since it gains shield: version 1 of the safety fixes") and refused.says("allow_downtime")
         assert refused.says("Reload the router") and machine.engines() == engines
+        assert new.refused("site", "--tags", "promote", allow_downtime=True).says("add the tag router")
 
         new.run("site", allow_downtime=True)
         assert (machine.state["generations"][:-1], router(), machine.answerer("chat")) == (history, nginx, "v2")

@@ -12,10 +12,11 @@ from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet.run import Hos
 class RolledBack(change.ActionModule):
     def __init__(self, *failed_gates):
         self.failures = [gate_words("chat", "direct", gate, "1 of 2 cases passed.") for gate in failed_gates]
+        self.only_slow = failed_gates == ("speed",)
         self.progress, self.board, self.said = HostProgress(outcome=Outcome.ROLLED_BACK), SimpleNamespace(run=Run), []
 
     def ask(self, request):
-        return {"failures": self.failures}
+        return {"failures": self.failures, "only_slow": self.only_slow}
 
     def say(self, lines):
         self.said += lines

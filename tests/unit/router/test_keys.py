@@ -48,6 +48,12 @@ def test_setting_keys_minds_a_dry_run_and_then_has_nothing_left_to_do(layout):
     assert [api.set_keys(layout, fewer, dry) for dry in (True, False, False)] == [told, told, (False, [])]
 
 
+def test_a_failed_run_brings_no_key_back_but_can_replace_one(layout):
+    assert api.set_keys(layout, {**BEFORE, "api_keys": ["c", "b", "a", "old"]}, False) == (False, [])
+    assert api.set_keys(layout, {**BEFORE, "api_keys": ["new"]}, False)[0]
+    assert notices(layout, api_keys=["new"]) == []
+
+
 def test_setting_keys_never_opens_the_router(layout):
     changed, (admin, kept) = api.set_keys(layout, {}, False)
     assert changed and "router_admin_keys is revoked" in admin and "The callers' keys stay" in kept

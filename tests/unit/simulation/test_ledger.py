@@ -105,6 +105,15 @@ def test_a_fall_can_be_accepted_without_a_change_or_a_restart(host):
     assert (host.machine.servers.engines(), load_state(host.machine).committed) == (engines, 1)
 
 
+def test_the_gates_tell_a_slow_engine_from_a_wrong_one(host):
+    host.deploy(716)
+    host.speed["decode_tok_s"] = 400
+    slow, run_gate = host.ask(protocol.Verify([])), host.machine.engines.run_gate
+    assert slow["failures"] and slow["only_slow"]
+    host.machine.engines.run_gate = lambda name, *rest: {**run_gate(name, *rest), "status": "failed", "passed": False}
+    assert not host.ask(protocol.Verify([]))["only_slow"]
+
+
 def test_what_was_refused_or_rolled_back_sets_no_mark(host):
     host.deploy(500, n=1)
     host.deploy(900, n=2)
