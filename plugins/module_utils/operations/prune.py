@@ -84,7 +84,7 @@ def _named_by(machine: Machine, service: ServiceSpec) -> Iterator[str]:
     if build := machine.builds.known_id(engine, layout):
         yield from _of_build(machine, build)
     sources = [engine.get(key) for key in ("path", "git", "python", "packages")]
-    yield from _paths_in([service["args"], service["env"], sources])
+    yield from _paths_in([service["args"], service["env"], service["secrets"]["texts"], sources])
 
 
 def _of_build(machine: Machine, build: str) -> list[str]:
@@ -97,7 +97,7 @@ def _reached(machine: Machine, staying: list[StoredRelease], named: set[str], fo
     for release in staying:
         starts.update(_of_build(machine, release.engine["build"]), release.caches)
         starts.update(each["path"] for each in release.checkpoints.values())
-        starts.update(_paths_in([release.args, release.env]))
+        starts.update(_paths_in([release.args, release.env, release.secrets["texts"]]))
     return machine.disk.reached(map(Path, starts), folders, [layout.opt, layout.state, layout.cache])
 
 
