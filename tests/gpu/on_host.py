@@ -158,6 +158,9 @@ def rehearsal(since):
 
 
 def _recovery(unit, since):
+    while show(unit, "SubState")["SubState"] == "running" and not by_systemd(unit, since):
+        assert time.time() < since + 60, "systemd saw no end of the engine."
+        time.sleep(0.2)
     while "Paris" not in routed_answer():
         assert time.time() < since + 600, "The alias did not answer again within ten minutes."
         time.sleep(1)
@@ -165,8 +168,10 @@ def _recovery(unit, since):
 
 
 def kill():
+    """Kill the engine, which is the child of the unit's log filter."""
     unit, since = live()["unit"], time.time()
-    os.kill(int(show(unit, "MainPID")["MainPID"]), signal.SIGKILL)
+    (engine,) = run("pgrep", "--parent", show(unit, "MainPID")["MainPID"]).split()
+    os.kill(int(engine), signal.SIGKILL)
     return _recovery(unit, since)
 
 
@@ -180,9 +185,6 @@ def starve():
     for name, limit in (("memory.swap.max", "0"), ("memory.max", "64M"), ("memory.max", "max")):
         with suppress(OSError):
             (group / name).write_text(limit)
-    while show(unit, "SubState")["SubState"] == "running" and not by_systemd(unit, since):
-        assert time.time() < since + 60, "The engine survived a limit of 64 MB."
-        time.sleep(0.2)
     return _recovery(unit, since)
 
 
