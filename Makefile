@@ -47,11 +47,11 @@ pair: test-packages ## One real model across two hosts with no route out (root, 
 
 vision: setup ## Record a real vision model's replies to the vision gate; PYTHON_WITH_SGLANG= names an interpreter
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.vision.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
-	@$(PY) -m pytest -q tests/unit/gates/test_vision.py
+	@$(PY) -m pytest -q tests/unit/proof/gates/test_vision.py
 
 pooling: setup ## Record real embedding and rerank models' replies to their gates; PYTHON_WITH_SGLANG= as above
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.pooling.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
-	@$(PY) -m pytest -q tests/unit/gates/test_pooling_recorded.py
+	@$(PY) -m pytest -q tests/unit/proof/gates/test_pooling_recorded.py
 
 gpu: setup ## The main job on the idle GPU host of INVENTORY=; ONLY="install again" picks stages
 	@INVENTORY="$(INVENTORY)" ONLY="$(ONLY)" OPTIONS="$(OPTIONS)" $(PY) -m pytest -v --tb=short tests/gpu

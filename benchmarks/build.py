@@ -13,8 +13,8 @@ from typing import Any
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
 from ansible_collections.hearth.sglang.plugins.module_utils.base.progress import human_bytes
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, uv
-from ansible_collections.hearth.sglang.plugins.module_utils.engine.disk import bytes_used
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.disk import bytes_used
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 
 VERSION = "0.5.23"

@@ -15,8 +15,8 @@ from contextlib import closing, contextmanager
 from itertools import pairwise, takewhile
 from typing import Any
 
-from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import Settings
-from ansible_collections.hearth.sglang.plugins.module_utils.router.sources import read_sources
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.settings import Settings
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.sources import read_sources
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, running

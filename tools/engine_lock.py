@@ -14,8 +14,8 @@ from pathlib import Path
 import tomllib
 
 from plugins.module_utils.base.layout import Layout
-from plugins.module_utils.engine.resolve import Resolver
-from plugins.module_utils.engine.uv import run_uv
+from plugins.module_utils.provision.build.resolve import Resolver
+from plugins.module_utils.provision.build.uv import run_uv
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONS = ("3.11", "3.12")

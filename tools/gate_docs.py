@@ -16,15 +16,15 @@ import yaml
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "collections"))
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates import catalog, standalone  # noqa: E402
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.gate import (  # noqa: E402
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.client.gate import (  # noqa: E402
     MODES,
     REQUESTS,
     SEED,
     own_cases,
     select,
 )
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.options import Option  # noqa: E402
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.client.options import Option  # noqa: E402
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import catalog, standalone  # noqa: E402
 
 # For each gate: what it proves, how, and the options of its example.
 ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -133,7 +133,7 @@ RETURN = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gates import standalone
+from ..module_utils.proof.gates import standalone
 
 
 def main() -> None:

@@ -95,9 +95,10 @@ def write_ignores(collection: Path, core: Core) -> None:
     documented = [path for kind in ("modules", "lookup", "callback") for path in files(f"plugins/{kind}/[!_]*.py")]
     lines = [f"{path} validate-modules:missing-gplv3-license" for path in documented]
     # systemd runs the guard and the launcher: they have no module to log through, and print to the journal.
+    printing = ("agent/machine/real.py", "serving/release/launcher.py")
     lines += [
         f"{path} pylint:ansible-bad-function"
-        for path in (*files("plugins/module_utils/machine/real.py"), *files("plugins/module_utils/sharing/launcher.py"))
+        for path in (Path("plugins/module_utils", name) for name in printing)
         if "pylint" not in core.skip and re.search(r"^\s*print\(", (collection / path).read_text(), re.MULTILINE)
     ]
     ignore = collection / "tests/sanity" / f"ignore-{core.version.rpartition('.')[0]}.txt"

@@ -70,6 +70,7 @@ def check_parts() -> list[Part]:
         Part("ansible-lint", ["ansible-lint", "--offline", "--nocolor"]),
         Part("unit", ["pytest", "-q", "tests/unit"]),
         Part("mypy", ["mypy"]),
+        Part("layers", ["lint-imports", "--no-cache", "--no-logo"]),
         Part("ruff/check", ["ruff", "check", "."]),
         Part("ruff/format", ["ruff", "format", "--diff", "."]),
     ]

@@ -10,8 +10,8 @@ from itertools import chain
 
 from ansible.errors import AnsiblePromptInterrupt, AnsiblePromptNoninteractive
 
-from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
+from ..module_utils.model import protocol
 from ..plugin_utils.action import HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import barrier
 from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Phase, Run

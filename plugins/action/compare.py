@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.files import write_atomic
-from ..module_utils.comparison.model import Load
+from ..module_utils.model import protocol
+from ..module_utils.model.comparison import Load
 from ..plugin_utils.action import Operation, Result
 from ..plugin_utils.compare import asked, table, variants, verdict
 from ..plugin_utils.compare.page import page

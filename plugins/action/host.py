@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils import protocol
 from ..module_utils.base.errors import HearthError
-from ..module_utils.base.specs import Finding
-from ..module_utils.evidence import api as evidence
-from ..module_utils.router import settings as router_settings
-from ..module_utils.router.outdated import OLD_PROGRAM
+from ..module_utils.model import protocol
+from ..module_utils.model.specs import Finding
+from ..module_utils.proof.evidence import api as evidence
+from ..module_utils.provision.router import settings as router_settings
+from ..module_utils.provision.router.outdated import OLD_PROGRAM
 from ..plugin_utils.action import LATER, HearthAction, Operation, Result, display
 from ..plugin_utils.fleet.run import SILENT, Outcome
 from ..plugin_utils.meter import Meter

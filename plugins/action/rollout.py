@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.protocol import Overview
+from ..module_utils.model.protocol import Overview
 from ..plugin_utils.action import HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import schedule, summary
 from ..plugin_utils.fleet.run import CHANGE_ID, FAILING, Approval, Batches, Fleet, Outcome, Phase, Run

@@ -9,7 +9,7 @@ from ansible.plugins.action.normal import ActionModule as Normal
 from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.router.sources import read_sources
+from ..module_utils.provision.router.sources import read_sources
 from ..plugin_utils.inventory.api import wanted_from_vars
 from ..plugin_utils.settings import Settings
 

@@ -82,7 +82,7 @@ seconds: {type: float, returned: when the gate ran, description: How long the ga
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gates import standalone
+from ..module_utils.proof.gates import standalone
 
 
 def main() -> None:

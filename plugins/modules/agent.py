@@ -68,7 +68,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(folder))
-    from hearth.operations.table import answer  # module_utils/operations/table.py, as SetUp installed it
+    from hearth.agent.operations.table import answer  # module_utils/agent/operations/table.py, as SetUp installed it
 
     result = answer(module.params["operation"], module.params["request"], module.check_mode)
     gc.freeze()  # the process ends here, so nothing needs collecting

@@ -115,8 +115,8 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from ..module_utils.base.modules import failing
-from ..module_utils.base.specs import CheckpointSpec
-from ..module_utils.checkpoint.api import ensure, keep
+from ..module_utils.model.specs import CheckpointSpec
+from ..module_utils.provision.checkpoint.api import ensure, keep
 
 
 def main() -> None:

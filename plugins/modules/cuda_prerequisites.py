@@ -37,7 +37,7 @@ packages:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.modules import failing
-from ..module_utils.cuda import prerequisites
+from ..module_utils.provision.cuda import prerequisites
 
 
 def main() -> None:

@@ -59,10 +59,10 @@ not_run:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.machine import roots
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
-from ..module_utils.cuda import api, proof
-from ..module_utils.machine import roots
+from ..module_utils.provision.cuda import api, proof
 
 
 def main() -> None:

@@ -59,10 +59,10 @@ present:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.machine import roots
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
-from ..module_utils.cuda import api, toolkit
-from ..module_utils.machine import roots
+from ..module_utils.provision.cuda import api, toolkit
 
 
 def main() -> None:

@@ -96,7 +96,7 @@ ansible_facts:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.layout import Layout
-from ..module_utils.gpu.facts import gather
+from ..module_utils.provision.gpu.facts import gather
 
 
 def main() -> None:

@@ -57,9 +57,9 @@ import time
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.modules import failing
-from ..module_utils.gpu.facts import gather
-from ..module_utils.gpu.select import pin
-from ..module_utils.gpu.wait import until_free
+from ..module_utils.provision.gpu.facts import gather
+from ..module_utils.provision.gpu.select import pin
+from ..module_utils.provision.gpu.wait import until_free
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ reply:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.operations.table import answer
+from ..module_utils.agent.operations.table import answer
 
 
 def main() -> None:

@@ -95,8 +95,8 @@ ansible_facts:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.modules import failing, options_of
-from ..module_utils.driver.converge import converge
-from ..module_utils.driver.settings import FABRIC_MANAGER, FLAVOURS, Settings
+from ..module_utils.provision.driver.converge import converge
+from ..module_utils.provision.driver.settings import FABRIC_MANAGER, FLAVOURS, Settings
 
 
 def main() -> None:

@@ -48,8 +48,8 @@ fingerprint:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.modules import failing, options_of
-from ..module_utils.driver.repository import set_up
-from ..module_utils.driver.settings import Settings
+from ..module_utils.provision.driver.repository import set_up
+from ..module_utils.provision.driver.settings import Settings
 
 
 def main() -> None:

@@ -162,11 +162,11 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.machine import roots
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing, options_of
-from ..module_utils.machine import roots
-from ..module_utils.router.api import converge
-from ..module_utils.router.settings import Settings
+from ..module_utils.provision.router.api import converge
+from ..module_utils.provision.router.settings import Settings
 
 
 def main() -> None:

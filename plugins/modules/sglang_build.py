@@ -142,10 +142,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.machine import roots
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
-from ..module_utils.engine import api, web
-from ..module_utils.machine import roots
+from ..module_utils.provision.build import api, web
 
 SHOWN = ("id", "path", "version", "commit", "image", "command", "patches", "packages")
 

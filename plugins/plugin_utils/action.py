@@ -12,8 +12,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
-from ..module_utils.system.secrets import hide
+from ..module_utils.base.system.secrets import hide
+from ..module_utils.model.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
 from . import direct
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
@@ -100,7 +100,7 @@ class HearthAction(ActionBase):
         self.board.save(self.host, self.progress)
 
     def ask(self, request: Request[Reply]) -> Reply:
-        """Have the host answer. module_utils/operations/table.py says which code does."""
+        """Have the host answer. module_utils/agent/operations/table.py says which code does."""
         arguments = request.encode(self.change, self.host, self.progress.known_rollback)
         result = self._ask_installed(arguments)
         if not result.get("failed") and "reply" not in result:  # a bare host, or one set up by another version

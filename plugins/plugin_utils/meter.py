@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..module_utils.base.progress import human_bytes
-from ..module_utils.protocol import JobStatus
+from ..module_utils.model.protocol import JobStatus
 
 
 def human_seconds(seconds: float) -> str:

@@ -13,14 +13,14 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.layout import Layout
-from ..module_utils.base.specs import Wanted
-from ..module_utils.checkpoint.options import DEFAULT_ENDPOINT, Options
-from ..module_utils.cuda import api as cuda
-from ..module_utils.cuda.proof import architectures
-from ..module_utils.driver.settings import Settings as DriverSettings
-from ..module_utils.engine.resolve import constraints
-from ..module_utils.router import settings as router
-from ..module_utils.router.config import check_folder
+from ..module_utils.model.specs import Wanted
+from ..module_utils.provision.build.resolve import constraints
+from ..module_utils.provision.checkpoint.options import DEFAULT_ENDPOINT, Options
+from ..module_utils.provision.cuda import api as cuda
+from ..module_utils.provision.cuda.proof import architectures
+from ..module_utils.provision.driver.settings import Settings as DriverSettings
+from ..module_utils.provision.router import settings as router
+from ..module_utils.provision.router.config import check_folder
 from .fleet.run import CHANGE_ID
 from .fleet.schedule import batch_size
 

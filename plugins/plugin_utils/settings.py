@@ -18,8 +18,8 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.protocol import Inventory
-from ..module_utils.router.sources import read_sources
+from ..module_utils.model.protocol import Inventory
+from ..module_utils.provision.router.sources import read_sources
 from . import misspelt, mistakes, shipped
 from .inventory.api import wanted_from_vars
 from .inventory.engines import DEFAULT_VERSION

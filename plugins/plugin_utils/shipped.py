@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.base.specs import TextFile
 from ..module_utils.base.versions import numbers
-from ..module_utils.engine.flags import Flags, parse_help
+from ..module_utils.model.specs import TextFile
+from ..module_utils.sglang.flags import Flags, parse_help
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -23,7 +23,7 @@ ROOT = DOUBLES.parents[1]
 sys.path.append(str(ROOT / "collections"))
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_atomic  # noqa: E402
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import uv  # noqa: E402
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import uv  # noqa: E402
 
 VERSION = "0.0.1"
 HELP = ROOT / "locks" / "sglang-0.5.23.help"

@@ -10,7 +10,7 @@ import json
 import sys
 import time
 
-from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint import api as checkpoints
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api as checkpoints
 
 from tests.pooling.replay import FIXTURE, KINDS_ASKED, MODEL, PATH, REQUESTS, fingerprint, judge
 from tests.rig.cpu_engine import STORE, forward, running

@@ -4,11 +4,11 @@ import hashlib
 import json
 from unittest import mock
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates import pooling, probe
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import pooling, probe
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
 
-from tests.unit.gates.rig import relaying
+from tests.unit.proof.gates.rig import relaying
 from tools.checkout import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/gates/minilm.json.gz"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
 
 GATES = yaml.safe_load((Path(__file__).parents[2] / "recipes/smollm2-cpu.yml").read_text())["gates"]
 

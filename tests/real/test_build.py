@@ -7,7 +7,8 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import flags, probe
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import probe
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import flags
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 
 # One process, because importing SGLang takes half a minute.

@@ -7,12 +7,12 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint.api import describe
-from ansible_collections.hearth.sglang.plugins.module_utils.engine.flags import to_argv
-from ansible_collections.hearth.sglang.plugins.module_utils.fit.api import estimate
-from ansible_collections.hearth.sglang.plugins.module_utils.fit.model import Model
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint.api import describe
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.fit.api import estimate
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.fit.model import Model
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.flags import to_argv
 
-from tests.unit.fit.cases import RECORD, ROOM, cases
+from tests.unit.sglang.fit.cases import RECORD, ROOM, cases
 
 
 def live(path):

@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.gates import probe
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import probe
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
 
 from tests.doubles.engine_contract import REQUESTS, ask, differences
-from tests.unit.gates.rig import KEY, double, failures
+from tests.unit.proof.gates.rig import KEY, double, failures
 
 ROOT = Path(__file__).resolve().parents[2]
 OPENAI = {"name": "openai", "command": [sys.executable, str(ROOT / "tests/fixtures/gates/openai_client.py")]}

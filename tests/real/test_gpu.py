@@ -4,7 +4,7 @@ import os
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.gpu import allreduce
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.gpu import allreduce
 
 
 def test_two_ranks_sum_over_gloo():

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.engine.flags import to_argv
-from ansible_collections.hearth.sglang.plugins.module_utils.resolved.api import compare, read
-from ansible_collections.hearth.sglang.plugins.module_utils.resolved.settings import SETTINGS
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.flags import to_argv
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.resolved.api import compare, read
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.resolved.settings import SETTINGS
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory import spelling
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import time
 
-from ansible_collections.hearth.sglang.plugins.module_utils import protocol
+from ansible_collections.hearth.sglang.plugins.module_utils.agent import main
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import boot, daemon
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard.watchdog import Watchdog
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations.table import OPERATIONS
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import load_change, pending_change
-from ansible_collections.hearth.sglang.plugins.module_utils.change.outrank import last_rollback
-from ansible_collections.hearth.sglang.plugins.module_utils.change.proposal import Proposal
-from ansible_collections.hearth.sglang.plugins.module_utils.guard import boot, daemon, main
-from ansible_collections.hearth.sglang.plugins.module_utils.guard.watchdog import Watchdog
-from ansible_collections.hearth.sglang.plugins.module_utils.operations.table import OPERATIONS
-from ansible_collections.hearth.sglang.plugins.module_utils.rehearsal.run import rehearse
+from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import load_change, pending_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.rollback_mark import last_rollback
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.proposal import Proposal
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.trials.rehearsal import rehearse
 
 from .clock import EPOCH, Killed
 from .machine import MEMORY

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ansible_collections.hearth.sglang.plugins.module_utils import protocol
+from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
 
 from .inventory import inventory
 

@@ -11,12 +11,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine.real import RealMachine
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.change.prove import direct_target
-from ansible_collections.hearth.sglang.plugins.module_utils.machine.config import HostConfig
-from ansible_collections.hearth.sglang.plugins.module_utils.machine.real import RealMachine
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
-from ansible_collections.hearth.sglang.plugins.module_utils.release.unit import render_unit
+from ansible_collections.hearth.sglang.plugins.module_utils.model.config import HostConfig
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.prove import direct_target
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.unit import render_unit
 
 ENGINE = Path(__file__).parents[1] / "doubles/engine.py"
 SMALL = Path("/srv/small")  # the disk that is filled

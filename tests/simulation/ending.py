@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ansible_collections.hearth.sglang.plugins.module_utils.change import damage
-from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import pending_change
-from ansible_collections.hearth.sglang.plugins.module_utils.standby import sleepers
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import damage
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import pending_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
 
 from .inventory import NAMES
 from .story import HOUR

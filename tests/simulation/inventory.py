@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ansible_collections.hearth.sglang.plugins.module_utils.standby.flags import FLAGS
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.sleep import FLAGS
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 
 from .machine import CONFIG

@@ -1,14 +1,14 @@
-"""A simulated host: module_utils/machine/interface.py's Machine, and what can be wrong with it."""
+"""A simulated host: module_utils/model/machine.py's Machine, and what can be wrong with it."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import identity
-from ansible_collections.hearth.sglang.plugins.module_utils.engine.integrity import Integrity
-from ansible_collections.hearth.sglang.plugins.module_utils.machine.config import HostConfig
-from ansible_collections.hearth.sglang.plugins.module_utils.system.memory import Memory
+from ansible_collections.hearth.sglang.plugins.module_utils.base.system.memory import Memory
+from ansible_collections.hearth.sglang.plugins.module_utils.model.build import Integrity
+from ansible_collections.hearth.sglang.plugins.module_utils.model.config import HostConfig
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import identity
 
 from .clock import Clock
 from .disk import Disk

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from typing import ClassVar
 
-from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import pending_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import pending_change
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from hypothesis.strategies import sampled_from as one_of
 

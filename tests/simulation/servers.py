@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.machine.interface import Server
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import StoredRelease
-from ansible_collections.hearth.sglang.plugins.module_utils.sharing.budget import Share, usable
+from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import StoredRelease
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.share import Share, usable
 
 LOAD, SLOW_LOAD = 15, 70
 GB = 10**9

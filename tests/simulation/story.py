@@ -6,8 +6,8 @@ import pickle
 import random
 from functools import cache
 
-from ansible_collections.hearth.sglang.plugins.module_utils.generation.history import REMEMBERED
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.history import REMEMBERED
 
 from . import comparing
 from .commands import Command, Guard

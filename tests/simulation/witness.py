@@ -5,9 +5,9 @@ from __future__ import annotations
 import traceback
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.files import from_record
-from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import Busy
-from ansible_collections.hearth.sglang.plugins.module_utils.generation.state import load_state
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import StoredRelease
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import StoredRelease
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import Busy
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.state import load_state
 
 from .machine import MEMORY
 from .memory import Memory

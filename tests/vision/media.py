@@ -6,7 +6,7 @@ import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates import pictures
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import pictures
 
 from tests.rig.cpu_engine import forward
 from tests.vision.replay import MODEL

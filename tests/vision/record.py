@@ -17,13 +17,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_atomic
-from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint import api as checkpoints
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import patching
-from ansible_collections.hearth.sglang.plugins.module_utils.gates import pictures
-from ansible_collections.hearth.sglang.plugins.module_utils.release import shield
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import pictures
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import patching
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api as checkpoints
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import shield
 
 from tests.rig.cpu_engine import STORE, forward, running
-from tests.unit.host.samples import release
+from tests.unit.agent.samples import release
 from tests.vision.media import ALLOWED, check_the_shield
 from tests.vision.replay import FIXTURE, MODEL, fingerprint, run_vision
 from tools.checkout import ROOT

@@ -6,10 +6,10 @@ import json
 import re
 import zlib
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
 
-from tests.unit.gates.rig import relaying
+from tests.unit.proof.gates.rig import relaying
 from tools.checkout import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/gates/smolvlm-256m.json"

@@ -89,7 +89,7 @@ class Machine:
         subprocess.run(["cp", "-ru", library, self.root / "opt/library"], check=True)
         script = (
             "import json, sys; sys.path.insert(0, '/opt/library')\n"
-            "from module_utils.driver import api; from module_utils.gpu.facts import gather\n"
+            "from module_utils.provision.driver import api; from module_utils.provision.gpu.facts import gather\n"
             f"asked = ({settings!r}, gather(False))\n"
             "print(json.dumps([api.needs_work(*asked), [finding['code'] for finding in api.check(*asked)]]))"
         )

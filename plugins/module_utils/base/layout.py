@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 SERVICE_USER = "sglang"
+CONFIG = Path("/etc/hearth/host.json")
 GUARD_UNIT = "hearth-guard.service"
 # In each version of the code under opt/agent. The code is used only if it has its checksums.
 ANSWER_SCRIPT, CHECKSUMS = "answer.sh", "SHA256SUMS"
@@ -59,3 +62,8 @@ class Layout:
     @property
     def router(self) -> Path:
         return self.state / "router"
+
+
+def agent_command(layout: Layout, *words: str) -> list[str]:
+    python = "/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable
+    return [python, "-I", str(layout.opt / "agent/current/main.py"), *words]

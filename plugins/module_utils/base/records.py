@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from .disk import Disk
 from .errors import Damaged
-
-if TYPE_CHECKING:
-    from ..machine.interface import Disk
 
 Data = TypeVar("Data")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import ServiceSpec
-from ...module_utils.comparison.model import Load
+from ...module_utils.model.comparison import Load
+from ...module_utils.model.specs import ServiceSpec
 from ..inventory import values
 from ..inventory.problems import Problems
 from ..inventory.source import text_file

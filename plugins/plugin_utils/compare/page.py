@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...module_utils.evidence.markup import Html, document, fold, grid, join, mark, tag
+from ...module_utils.proof.evidence.markup import Html, document, fold, grid, join, mark, tag
 from . import table
 from .verdict import Record
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils.comparison.model import LIVE
-from ...module_utils.evidence.attempt import printable
+from ...module_utils.model.comparison import LIVE
+from ...module_utils.proof.evidence.attempt import printable
 from .verdict import Record
 
 HEADS = (

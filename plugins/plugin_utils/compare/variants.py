@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import ServiceSpec, Wanted
-from ...module_utils.comparison.model import LIVE, Variant
-from ...module_utils.comparison.trials import FOLLOW_THE_FLAGS
+from ...module_utils.model.comparison import LIVE, Variant
+from ...module_utils.model.specs import ServiceSpec, Wanted
+from ...module_utils.serving.trials.variants import FOLLOW_THE_FLAGS
 from ..inventory import values
 from ..inventory.api import Site, resolve
 from ..inventory.problems import Problems, suggest

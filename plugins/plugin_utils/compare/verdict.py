@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.comparison import figures
-from ...module_utils.comparison.model import LIVE, Load, Result
-from ...module_utils.resolved.comparison import changed
-from ...module_utils.system.secrets import scrub_record
+from ...module_utils.base.system.secrets import scrub_record
+from ...module_utils.model.comparison import LIVE, Load, Result
+from ...module_utils.proof import figures
+from ...module_utils.sglang.resolved.comparison import changed
 
 LIMITS = ("max_ttft_p50_s", "max_ttft_p95_s", "max_itl_p50_s", "max_itl_p95_s", "min_caller_tok_s")
 Record = dict[str, Any]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.protocol import NextStep
+from ...module_utils.model.protocol import NextStep
 from .run import FAILING, Fleet, Outcome, Phase
 
 FINAL = ("approve", "commit")

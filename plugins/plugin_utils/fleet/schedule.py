@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.protocol import Surveyed
+from ...module_utils.model.protocol import Surveyed
 from .run import Batches, Fleet, HostProgress, Outcome, Run
 
 Surveys = Mapping[str, Surveyed]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils.base.files import write_atomic
-from ...module_utils.evidence.api import fleet_report
+from ...module_utils.proof.evidence.api import fleet_report
 from .run import FAILING, SILENT, Fleet, HostProgress, Outcome
 
 _LAST = {Outcome.NOT_STARTED: 1, Outcome.UNREACHABLE: 2, Outcome.LOST: 2, Outcome.FAILED: 3}  # the summary's order

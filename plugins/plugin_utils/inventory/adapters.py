@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import ServiceSpec
-from ...module_utils.release import faults
-from ...module_utils.release.adapters import FLAG, flag_entries, name_in
-from ...module_utils.router.table import NAME
+from ...module_utils.model.specs import ServiceSpec
+from ...module_utils.provision.router.table import NAME
+from ...module_utils.serving.release.adapters import FLAG, flag_entries, name_in
+from ...module_utils.sglang import faults
 from .problems import Problems
 
 

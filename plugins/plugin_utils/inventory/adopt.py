@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import AdoptSpec
+from ...module_utils.model.specs import AdoptSpec
 from . import kinds, placement, values
 from .layers import Layer, topmost
 from .names import alias_list, served_name

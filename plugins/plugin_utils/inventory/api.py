@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import AdoptSpec, ServiceSpec, Wanted
+from ...module_utils.model.specs import AdoptSpec, ServiceSpec, Wanted
 from . import adapters, cache, gates, kinds, names, placement, secrets, service, values, written_out
 from .adopt import adopted
 from .problems import Problems

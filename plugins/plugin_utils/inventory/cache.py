@@ -1,6 +1,6 @@
 """The hierarchical KV cache: one budget for the host, divided among services and then among their ranks.
 
-What depends on the model's shape is left to the host: see module_utils/hicache.
+What depends on the model's shape is left to the host: see module_utils/sglang/hicache.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import DISK_BOUND, HierarchicalCache, ServiceSpec
+from ...module_utils.model.specs import DISK_BOUND, HierarchicalCache, ServiceSpec
 from . import values
 from .layers import Layer, overlay
 from .placement import local_ranks

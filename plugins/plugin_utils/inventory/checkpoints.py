@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import CheckpointSpec
+from ...module_utils.model.specs import CheckpointSpec
 from . import names, values
 from .layers import Layer
 from .pasted.shell import substitution

@@ -6,8 +6,8 @@ import hashlib
 import shlex
 from typing import Any
 
-from ...module_utils.base.specs import CheckpointSpec, EngineSpec, ServiceSpec, TextFile, Wanted
-from ...module_utils.engine.flags import to_argv
+from ...module_utils.model.specs import CheckpointSpec, EngineSpec, ServiceSpec, TextFile, Wanted
+from ...module_utils.sglang.flags import to_argv
 
 
 def describe(wanted: Wanted) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import EngineSpec, TextFile
+from ...module_utils.model.specs import EngineSpec, TextFile
 from .. import shipped
 from . import values
 from .checkpoints import revision

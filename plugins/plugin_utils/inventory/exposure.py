@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils.base.specs import CheckpointSpec, ServiceSpec
+from ...module_utils.model.specs import CheckpointSpec, ServiceSpec
 from . import checkpoints, values
 from .layers import Layer, topmost
 from .problems import Problems

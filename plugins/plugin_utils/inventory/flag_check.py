@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from ...module_utils.base.specs import EngineSpec, ServiceSpec
 from ...module_utils.base.versions import numbers
-from ...module_utils.engine import flags
-from ...module_utils.engine.renames import RENAMES
+from ...module_utils.model.specs import EngineSpec, ServiceSpec
+from ...module_utils.sglang import flags
+from ...module_utils.sglang.renames import RENAMES
 from .. import shipped
 from .engines import version_in_tag
 from .problems import Problems

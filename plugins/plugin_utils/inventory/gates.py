@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import ServiceSpec
-from ...module_utils.gates.catalog import GATES, check_options, suits, unchecked
+from ...module_utils.model.specs import ServiceSpec
+from ...module_utils.proof.gates.catalog import GATES, check_options, suits, unchecked
 from . import values
 from .layers import Layer
 

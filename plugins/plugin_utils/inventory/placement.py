@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Union
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import Cluster, ServiceSpec
-from ...module_utils.resolved.parallelism import tp_groups, with_tp_size
-from ...module_utils.sharing.budget import overbooked
+from ...module_utils.model.plan import overbooked
+from ...module_utils.model.specs import Cluster, ServiceSpec
+from ...module_utils.sglang.resolved.parallelism import tp_groups, with_tp_size
 from . import values
 from .problems import Problems
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.system.secrets import hide
+from ...module_utils.base.system.secrets import hide
 
 
 @dataclass

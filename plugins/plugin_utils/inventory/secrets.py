@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import ServiceSpec
-from ...module_utils.system.secrets import masked, texts
+from ...module_utils.base.system.secrets import masked, texts
+from ...module_utils.model.specs import ServiceSpec
 from . import environment, values
 from .layers import Layer
 from .pasted.shell import substitution

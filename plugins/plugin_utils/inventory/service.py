@@ -11,9 +11,9 @@ from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.files import digest
-from ...module_utils.base.specs import CheckpointSpec, Needs, ServiceSpec, no_secrets
-from ...module_utils.resolved.settings import SETTINGS
-from ...module_utils.standby.flags import FLAGS as STANDBY_FLAGS
+from ...module_utils.model.specs import CheckpointSpec, Needs, ServiceSpec, no_secrets
+from ...module_utils.sglang.resolved.settings import SETTINGS
+from ...module_utils.sglang.sleep import FLAGS as STANDBY_FLAGS
 from . import arguments, checkpoints, engines, environment, exposure, kinds, names, placement, recipes, values
 from .flag_check import FlagCheck
 from .layers import HINTS, SERVICE_KEYS, Layer, overlay, topmost

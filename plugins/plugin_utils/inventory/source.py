@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.base.specs import TextFile
+from ...module_utils.model.specs import TextFile
 
 BaseLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

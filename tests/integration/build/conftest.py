@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import uv
 
 from tests.doubles import wheelhouse
 

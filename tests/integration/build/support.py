@@ -9,7 +9,7 @@ import time
 import urllib.request
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_atomic
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import uv
 
 from tests.doubles import wheelhouse
 

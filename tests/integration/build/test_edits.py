@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, integrity, manifest, uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, integrity, manifest, uv
 
 from tests.doubles import wheelhouse
 from tests.integration.build.support import mark_of, patch

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, source
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, source
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 
 from tests.doubles import wheelhouse

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, image, launch
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, image, launch
 
 from tests.doubles.image import write_layer
 from tests.integration.build.support import free_port, patch, serving

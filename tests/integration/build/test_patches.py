@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import patching
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import patching
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 
 from tests.integration.build.support import published

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, uv
 
 from tests.doubles import wheelhouse
 from tools import checkout, testhost

@@ -4,7 +4,7 @@ import ast
 import zipfile
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.shield import media
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import media
 
 from tests.integration.build.support import published
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.engine import api, launch, uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, launch, uv
 
 from tests.doubles import wheelhouse
 from tests.integration.build.support import free_port, mark_of, patch, serving

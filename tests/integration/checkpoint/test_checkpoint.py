@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api
 
 from tests.doubles.hub import Hub, make_model
 from tools import testhost

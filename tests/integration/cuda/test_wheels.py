@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.cuda import api, proof, toolkit
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.cuda import api, proof, toolkit
 
 SETTINGS = {"source": "wheels", "version": "13.0", "architectures": ["12.0", "9.0"]}
 # Compiles only if device code is made for exactly this architecture.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.system.packages import keys
+from ansible_collections.hearth.sglang.plugins.module_utils.base.system.packages import keys
 
 from tests.doubles.driver.repository import signer
 

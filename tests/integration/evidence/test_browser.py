@@ -6,9 +6,9 @@ import subprocess
 from html.parser import HTMLParser
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.evidence import api
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence import api
 
-from tests.unit.evidence.sample import MODEL_OUTPUT, SECRET, attempt
+from tests.unit.proof.evidence.sample import MODEL_OUTPUT, SECRET, attempt
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 

@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import GATES, run_gate
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import GATES, run_gate
 
 from tests.doubles.adapter import make_adapter
-from tests.unit.gates.rig import KEY, double, failures
+from tests.unit.proof.gates.rig import KEY, double, failures
 
 ROOT = Path(__file__).resolve().parents[3]
 OPENAI = {"name": "openai", "command": [sys.executable, str(ROOT / "tests/fixtures/gates/openai_client.py")]}
@@ -65,13 +65,13 @@ def test_modules_need_only_the_common_options_and_fail_with_the_cause(tmp_path):
 
 def test_coding_gate_has_its_sandbox_as_an_ordinary_user():
     script = (
-        "import sys; from utils.gates import catalog; from utils.judging import target;"
+        "import sys; from utils.proof.gates import catalog; from utils.model import target;"
         "print(catalog.run_gate('coding', target.Target(sys.argv[1], 'demo', sys.argv[2]), {'select': ['add']})['msg'])"
     )
     nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder, double() as (target, _engine):
         os.chmod(folder, 0o755)
-        for part in ("base", "system", "judging", "gates"):
+        for part in ("base", "model", "sglang", "proof"):
             shutil.copytree(ROOT / "plugins/module_utils" / part, Path(folder, "utils", part))
         command = ["/usr/bin/python3", "-B", "-c", script, target.url, KEY]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, **nobody)

@@ -3,12 +3,12 @@
 import ssl
 import subprocess
 
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
 
 from tests.doubles.engine_double.core import Engine
 from tests.doubles.engine_double.web import Server
-from tests.unit.gates.rig import serving
+from tests.unit.proof.gates.rig import serving
 
 
 def test_a_certificate_is_trusted_only_through_ca_file(tmp_path):

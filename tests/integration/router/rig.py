@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.router import access, api, packages, service
-from ansible_collections.hearth.sglang.plugins.module_utils.router.config import launcher
-from ansible_collections.hearth.sglang.plugins.module_utils.router.desired import desired
-from ansible_collections.hearth.sglang.plugins.module_utils.router.places import Places, write_for_router
-from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import parse
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import access, api, packages, service
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import launcher
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.desired import desired
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places, write_for_router
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.settings import parse
 
 CHAT = "/v1/chat/completions"
 

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, make_certificate, running

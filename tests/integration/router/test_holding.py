@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router.places import Places
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places
 
 from tests.integration.router.rig import CHAT, free_port, running
 

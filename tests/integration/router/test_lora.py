@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router.config import INFERENCE_PATHS
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import INFERENCE_PATHS
 
 IGNORING = ("/v1/responses", "/v1/rerank", "/v1/score", "/v1/classify")
 

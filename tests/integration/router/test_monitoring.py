@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, free_port, running

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import openai
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router import api
-from ansible_collections.hearth.sglang.plugins.module_utils.router.config import INFERENCE_PATHS
-from ansible_collections.hearth.sglang.plugins.module_utils.router.places import Places
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import INFERENCE_PATHS
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, free_port, make_certificate, running

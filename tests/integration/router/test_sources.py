@@ -5,11 +5,11 @@ import re
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.router import packages
-from ansible_collections.hearth.sglang.plugins.module_utils.router.desired import check_with_nginx
-from ansible_collections.hearth.sglang.plugins.module_utils.router.places import Places
-from ansible_collections.hearth.sglang.plugins.module_utils.router.settings import parse
-from ansible_collections.hearth.sglang.plugins.module_utils.router.sources import NAMES, read_sources
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import packages
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.desired import check_with_nginx
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.settings import parse
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.sources import NAMES, read_sources
 
 from tests.integration.router.rig import free_port, make_certificate
 

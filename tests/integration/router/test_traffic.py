@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 
 import openai
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, running

@@ -6,7 +6,7 @@ import struct
 from contextlib import closing
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.router import config
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import config
 
 from tests.integration.router.rig import CHAT, running
 from tests.integration.router.test_holding import ASK, held, until, wait

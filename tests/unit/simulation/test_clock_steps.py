@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.generation.history import AFTERMATH
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.history import AFTERMATH
 
 from tests.simulation.inventory import APPROVAL_EXPIRY
 from tests.simulation.story import HOUR

@@ -1,8 +1,8 @@
 """An alias that is live is not taken away unless the operator accepts the outage."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.release import model
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.model import release as model
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
 
 from tests.simulation.inventory import legacy_spec
 from tests.simulation.machine import CARDS

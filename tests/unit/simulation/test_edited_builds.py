@@ -1,6 +1,6 @@
 """What a change does about an edited build. tests/integration/build has the repair itself."""
 
-from ansible_collections.hearth.sglang.plugins.module_utils.engine.integrity import Edit, Integrity
+from ansible_collections.hearth.sglang.plugins.module_utils.model.build import Edit, Integrity
 
 from tests.unit.simulation.test_damage import drift
 from tests.unit.simulation.test_stories import BESIDE, A, answerers, host, pids, site

@@ -1,7 +1,7 @@
 """A boot at which the driver shows some cards late, or none."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.change.overview import overview
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.reports.overview import overview
 
 from tests.simulation.machine import CARDS
 from tests.simulation.sequences import NOTICE

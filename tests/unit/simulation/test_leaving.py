@@ -1,9 +1,9 @@
 """The part of uninstall.yml that ends our engines and gives adopted servers back."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.change.leave import Leaving
-from ansible_collections.hearth.sglang.plugins.module_utils.protocol import Caller
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.leave import Leaving
 
 from tests.simulation.inventory import Service, legacy_spec
 from tests.simulation.machine import CARDS

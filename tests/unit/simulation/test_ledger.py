@@ -1,12 +1,12 @@
 """What a host remembers of its generations. The speeds are made up; the speed gate's verdict is the real one."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils import protocol
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.catalog import check_options
-from ansible_collections.hearth.sglang.plugins.module_utils.gates.speed import judge_fall
-from ansible_collections.hearth.sglang.plugins.module_utils.generation.state import load_state, save_state
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.runner import execute
-from ansible_collections.hearth.sglang.plugins.module_utils.operations.table import OPERATIONS
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations.table import OPERATIONS
+from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.client.runner import execute
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import check_options
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.speed import judge_fall
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.state import load_state, save_state
 
 from tests.simulation import inventory
 from tests.simulation.story import Story

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.release.model import AdoptedServer
+from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 
 from tests.simulation.inventory import Service, legacy_spec

@@ -1,10 +1,10 @@
 """A rollback in an incident, on the simulated host. The witness watches these too."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils import protocol
-from ansible_collections.hearth.sglang.plugins.module_utils.change import rollback
-from ansible_collections.hearth.sglang.plugins.module_utils.change.lease import load_change
-from ansible_collections.hearth.sglang.plugins.module_utils.generation import history, state
+from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import load_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation import history, state
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening import rollback
 
 from tests.simulation.inventory import BULKY, Service
 from tests.simulation.machine import CARDS, GB

@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.change import planning, prove
-from ansible_collections.hearth.sglang.plugins.module_utils.judging.baseline import Baseline
-from ansible_collections.hearth.sglang.plugins.module_utils.protocol import ReadStatus
+from ansible_collections.hearth.sglang.plugins.module_utils.model.baseline import Baseline
+from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import ReadStatus
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import planning, prove
 
 from tests.simulation.ending import converge
 from tests.simulation.inventory import Service

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.change import execute, prove, standby
-from ansible_collections.hearth.sglang.plugins.module_utils.guard import standby as guard_standby
-from ansible_collections.hearth.sglang.plugins.module_utils.standby import sleepers
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import standby as guard_standby
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import execute, standby
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import prove
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
 
 from tests.simulation.ending import converge
 from tests.simulation.inventory import APPROVAL_EXPIRY, Service

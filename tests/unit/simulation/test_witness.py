@@ -1,8 +1,9 @@
 """Each of the simulation's four invariants fails when the code that keeps it is broken."""
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.change import planning, proposal
-from ansible_collections.hearth.sglang.plugins.module_utils.guard import daemon
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import daemon
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import planning
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening import proposal
 
 from tests.simulation.ending import converge, settle
 from tests.simulation.story import with_a_past

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ....module_utils.base.errors import HearthError
-from ....module_utils.resolved.parallelism import tp_groups
-from ....module_utils.system.secrets import masked
+from ....module_utils.base.system.secrets import masked
+from ....module_utils.sglang.resolved.parallelism import tp_groups
 from .. import engines, environment, placement, values
 from ..layers import Layer
 from . import command

@@ -1,0 +1,80 @@
+"""The host's keeper: it restores the committed generation at boot and after an abandoned change, until that works."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+
+from ...base.records import is_damaged
+from ...model.machine import Machine
+from ...serving.change import attempt, damage
+from ...serving.change.lease import Busy, acting, clear_change, load_change
+from ...serving.change.model import GUARD
+from ...serving.change.retries import load_trouble
+from ...serving.opening.restore import open_restore
+from . import boot, recovery, standby
+from .renewer import keep_renewing
+from .trimmer import keep_trimming
+from .watchdog import Watchdog
+
+TICK = 0.5
+RETRY = "Part of the committed generation was down."
+
+
+def serve(machine: Machine) -> None:
+    watchdog = threading.Thread(target=Watchdog(machine).watch, daemon=True)
+    watchdog.start()
+    for chore in (keep_trimming, keep_renewing):
+        threading.Thread(target=chore, args=(machine,), daemon=True).start()
+    boot.wait_for_gpus(machine)
+    while watchdog.is_alive():  # if it dies, so do we, and systemd starts both again
+        tick(machine)
+        machine.clock.sleep(TICK)
+
+
+def tick(machine: Machine) -> None:
+    """Look once, and restore the committed generation if there is a reason to."""
+    if _reason(machine):
+        with suppress(Busy), acting(machine, patience=0):
+            if reason := _reason(machine):
+                _restore(machine, reason)
+    standby.tick(machine)
+
+
+def _reason(machine: Machine) -> str | None:
+    change = load_change(machine)
+    if change:
+        boot.note_over(machine)
+        if change.run == GUARD:
+            return "A recovery was interrupted."
+        if change.seconds_left(machine.clock) > 0:
+            return None
+        if change.pending:
+            return f"Change {change.run} was not approved in time, or its engine died while it waited."
+        return f"The controller of {change.kind} {change.run} went away."
+    if not boot.is_over(machine):
+        return "The host started."
+    if is_damaged(machine.disk, machine.layout.run / "change.json"):
+        return "The record of a change in progress is damaged."
+    trouble = load_trouble(machine)
+    return RETRY if trouble and machine.clock.monotonic() > trouble.due else None
+
+
+def _restore(machine: Machine, reason: str) -> None:
+    change = load_change(machine)
+    left = recovery.stopped_by_hand(machine, None if reason == RETRY else change.left if change else ())
+    if left is None:
+        return
+    machine.log(reason)
+    damage.keep_copies(machine)
+    for text in damage.report(machine):
+        machine.log(f"WARNING: {text}. Run site.yml to mend it.")
+    abandoned = change.attempt if change else attempt.load_unfinished(machine)
+    if abandoned:
+        attempt.close_abandoned(machine, abandoned, reason)
+    change = open_restore(machine, GUARD, left=left)
+    boot.note_over(machine)
+    if len(change.steps) == 1 and not change.failed and not abandoned and not load_trouble(machine):
+        clear_change(machine)
+        return
+    recovery.carry_out(machine, change, reason)

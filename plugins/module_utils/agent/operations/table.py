@@ -1,0 +1,130 @@
+"""Which code answers each request of protocol.py."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ...base.errors import HearthError
+from ...model import protocol
+from ...model.config import HostConfig
+from ...model.machine import Machine
+from ...model.protocol import Caller
+from ...serving.actions import execute
+from ...serving.change import damage, rollback_mark, routing
+from ...serving.change.lease import Busy, acting
+from ...serving.change.results import read_comparison
+from ...serving.opening import lay_down, promote, restore, rollback
+from ...serving.reports.overview import overview
+from ...serving.trials.comparison import compare
+from ..machine import setup
+from ..machine.config import load_config, stored_config
+from ..machine.real import RealMachine
+from . import jobs, keys, prune, restart, status, survey, variants, verify
+
+
+def _set_up(machine: Machine, caller: Caller, request: protocol.SetUp) -> protocol.Done:
+    changed = not machine.is_set_up(request.inventory["agent"])
+    if changed and not caller.check_mode:
+        setup.require_no_problems(machine.config)
+        with suppress(Busy), acting(machine, patience=0):
+            damage.keep_copies(machine)  # of what an earlier version stored
+        setup.install(machine.config, request.inventory["agent"], request.archive)
+    if routing.is_outdated(machine):
+        changed = True
+        if not caller.check_mode:
+            with suppress(Busy), acting(machine, patience=3):
+                routing.refresh(machine)
+    store, has_token = machine.layout.checkpoints, bool(request.inventory["settings"]["checkpoint"]["token"])
+    if machine.checkpoints.exposed(store, has_token):
+        changed = True
+        if not caller.check_mode:
+            machine.checkpoints.close(store, has_token)
+    return {"changed": changed, "lines": []}
+
+
+def _read_overview(machine: Machine, caller: Caller, request: protocol.ReadOverview) -> protocol.Overview:
+    return overview(machine)
+
+
+def _halt(machine: Machine, caller: Caller, request: protocol.Halt) -> protocol.Overview:
+    return rollback.halt(machine, caller, request) if stored_config() else overview(machine)
+
+
+def _ask_why_killed(machine: Machine, caller: Caller, request: protocol.AskWhyKilled) -> None:
+    rollback_mark.require_not_ended(machine, caller.run)
+    rollback_mark.require_no_rollback_since(machine, caller)
+
+
+def _uninstall(machine: Machine, caller: Caller, request: protocol.Uninstall) -> protocol.Uninstalled:
+    from .uninstall import uninstall
+
+    return uninstall(machine, caller, request)
+
+
+OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], object]] = {
+    protocol.Survey: survey.survey,
+    protocol.SetUp: _set_up,
+    protocol.SetKeys: keys.set_keys,
+    protocol.StartJobs: jobs.start_jobs,
+    protocol.AwaitJobs: jobs.await_jobs,
+    protocol.LayDown: lay_down.lay_down,
+    protocol.Promote: promote.promote,
+    protocol.SurveyComparison: variants.survey_comparison,
+    protocol.Compare: compare,
+    protocol.ReadComparison: read_comparison,
+    protocol.Approve: promote.approve,
+    protocol.DoStep: execute.do_step,
+    protocol.Renew: execute.renew,
+    protocol.Restore: restore.restore,
+    protocol.Rollback: rollback.rollback,
+    protocol.Halt: _halt,
+    protocol.AskWhyKilled: _ask_why_killed,
+    protocol.ProveRollback: verify.prove_rollback,
+    protocol.ReadRestartable: restart.restartable,
+    protocol.Restart: restart.restart,
+    protocol.ReadOverview: _read_overview,
+    protocol.ReadStatus: status.status,
+    protocol.Verify: verify.verify,
+    protocol.VerifyUrl: verify.verify_url,
+    protocol.Prune: prune.prune,
+    protocol.Uninstall: _uninstall,
+}
+# What a dry run gets in their place, so that it has no job to wait for and no step to do. The others mind check mode.
+_NOT_OPENED = protocol.Opened(changed=False, lines=[], steps=[])
+_DRY = {protocol.StartJobs: [], **dict.fromkeys((protocol.Promote, protocol.Approve, protocol.Restore), _NOT_OPENED)}
+_ALSO_OF_A_BARE_HOST = (protocol.ReadOverview, protocol.ReadRestartable, protocol.Halt, protocol.AskWhyKilled)
+
+
+def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
+    """A module's result, for the arguments that Request.encode made."""
+    os.umask(0o022)
+    kind, fields = {each.__name__: each for each in OPERATIONS}[operation], json.loads(text)
+    caller = Caller(fields.pop("run"), fields.pop("host"), check_mode, fields.pop("known_rollback"))
+    request = kind(**fields)
+    try:
+        dry = check_mode and kind in _DRY
+        reply = _DRY[kind] if dry else OPERATIONS[kind](RealMachine(_config(request)), caller, request)
+    except HearthError as error:
+        return {"failed": True, "msg": str(error)}
+    except OSError as error:
+        return {"failed": True, "msg": f"{error}. Check the host's free disk space, and that the play has become."}
+    return {"reply": json.dumps(reply)}
+
+
+def _config(request: protocol.Request[Any]) -> HostConfig:
+    if isinstance(request, (protocol.Uninstall, protocol.SetKeys)):
+        return stored_config() or HostConfig.from_dict({"layout": request.layout})
+    if isinstance(request, protocol.FromInventory):
+        config, stored = HostConfig.from_dict(request.inventory["config"]), stored_config()
+        if stored and stored.layout != config.layout and (problems := setup.problems(config)):
+            raise HearthError(" ".join(problems))  # whatever was read in those folders would be untrue of this host
+        return config
+    if isinstance(request, protocol.VerifyUrl):  # on the controller
+        return HostConfig()
+    if isinstance(request, _ALSO_OF_A_BARE_HOST):
+        return stored_config() or HostConfig()
+    return load_config()

@@ -1,0 +1,126 @@
+"""Runs a gate within its time, and turns what it saw into a result."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...base.errors import HearthError
+from ...base.system.secrets import scrub
+from ...model.target import Target
+from .fault import Fault, OutOfTime, clip
+from .session import Case, Session
+
+# The case that stands for whatever did not run. It cannot be waived.
+UNFINISHED = "unfinished"
+_SHOWN_FAILURES = 3
+
+
+def execute(name: str, run: Callable[[Session], None], target: Target, options: Mapping[str, Any]) -> dict[str, Any]:
+    started, timeout = time.monotonic(), options["timeout"]
+    if options["skip"]:
+        return _result(name, options, started, "not_applicable", f"{name} does not apply: {options['skip']}", {}, [])
+    grace = min(0.25, timeout / 20)
+    session = Session(target, options, started + timeout - 2 * grace)
+    stopped: list[Fault] = []
+
+    def work() -> None:
+        try:
+            run(session)
+        except Fault as fault:
+            stopped.append(fault)
+        except HearthError as error:
+            stopped.append(Fault("a gate that can run", "no run", str(error)))
+        except Exception as error:
+            stopped.append(Fault("a reply that can be judged", repr(error), "the gate could not go on"))
+
+    # Socket timeouts do not bound a name lookup or headers that trickle in; leaving the thread behind does.
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    worker.join(timeout - grace)
+    late = OutOfTime("every case run", f"{timeout:g} s spent", "the gate timed out before its last case ended")
+    fault = late if worker.is_alive() else next(iter(stopped), None)
+    cases = list(session.cases)
+    if fault:
+        reported = any(case.fault is fault for case in cases)
+        cases.append(Case(UNFINISHED, fault=late if reported else fault, ended=time.monotonic()))
+    records = [_record(case, options["waive"], late, target.api_key) for case in cases]
+    session.transport.hang_up()
+    status, msg = _verdict(name, records, options["waive"], dict(session.not_applicable), session.notes)
+    return _result(name, options, started, status, msg, dict(session.metrics), records)
+
+
+def _result(
+    name: str,
+    options: Mapping[str, Any],
+    started: float,
+    status: str,
+    msg: str,
+    metrics: Mapping[str, float],
+    cases: list[dict[str, Any]],
+) -> dict[str, Any]:
+    return {
+        "gate": name,
+        "status": status,
+        "passed": status == "passed",
+        "blocking": options["blocking"],
+        "msg": msg,
+        "seconds": round(time.monotonic() - started, 3),
+        "metrics": dict(metrics),
+        "cases": cases,
+    }
+
+
+def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None) -> dict[str, Any]:
+    def show(value: Any, limit: int = 400) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        return clip(scrub(text, [key]), limit).encode(errors="backslashreplace").decode()
+
+    fault = case.fault if case.ended else late
+    return {
+        "name": case.name,
+        "passed": fault is None,
+        "waived": waivers.get(case.name, case.waived) if fault and case.name != UNFINISHED else None,
+        "expected": show(fault.expected if fault else case.expected),
+        "got": show(fault.got if fault else case.got),
+        "cause": show(fault.cause + (f" ({case.step})" if case.step else "")) if fault else "",
+        "seconds": round(max(0.0, (case.ended or time.monotonic()) - case.started), 3),
+        "metrics": dict(case.metrics),
+        "transcript": [
+            {
+                "request": show(body.get("messages") or body.get("input"), 600),
+                "streamed": bool(body.get("stream")),
+                "reasoning": show(reply.reasoning, 1000),
+                "content": show(reply.content, 2000),
+                "calls": show([vars(call) for call in reply.calls], 1000),
+                "finish": show(reply.finish or "", 40),
+            }
+            for body, reply in case.exchanges
+        ],
+    }
+
+
+def _verdict(
+    name: str, cases: list[dict[str, Any]], waivers: Mapping[str, str], left_out: Mapping[str, str], notes: list[str]
+) -> tuple[str, str]:
+    passed = sum(case["passed"] for case in cases)
+    failures = [case for case in cases if not case["passed"] and not case["waived"]]
+    status = "failed" if failures else "passed" if passed else "not_applicable"
+    lines = [f"{name} {status.replace('_', ' ')}: {passed} of {len(cases)} cases passed."]
+    for case in failures[:_SHOWN_FAILURES]:
+        expected, got = (clip(" ".join(case[part].split()), 200) for part in ("expected", "got"))
+        lines.append(f"{case['name']}: {case['cause']}. Expected: {expected}. Got: {got}")
+    if failures[_SHOWN_FAILURES:]:
+        lines.append(f"Also failed: {', '.join(case['name'] for case in failures[_SHOWN_FAILURES:])}.")
+    lines += [f"{case['name']} is waived: {case['waived']}" for case in cases if case["waived"]]
+    for reason in dict.fromkeys(left_out.values()):
+        lines.append(
+            f"Not applicable, since {reason}: {', '.join(each for each in left_out if left_out[each] == reason)}."
+        )
+    unused = sorted(set(waivers) - set(left_out) - {case["name"] for case in cases})
+    if unused:
+        lines.append(f"No case ran under the waived name: {', '.join(unused)}.")
+    return status, "\n".join(lines + notes)

@@ -1,0 +1,139 @@
+"""The health gate's cases on what ordinary callers send: prose, default sampling, stop strings and message shapes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ..client.fault import BadStatus, Fault, NotApplicable
+from ..client.hygiene import check_not_degenerate
+from ..client.judge import expect_mention, text_of
+from ..client.prose import expect_prose
+from ..client.reply import read_chat
+from ..client.session import CHAT, Session, user
+from ..client.stream import ChatStream
+
+Steps = dict[str, Callable[[], None]]
+
+_PARAGRAPH = "Explain in one short paragraph how bread is made."
+_SUBJECT = ("bread", "flour", "water", "yeast", "dough", "bak", "oven", "knead", "mix", "ingredient", "wheat", "grain")
+# The stop string is several tokens long, so a stream has to hold its first part back.
+_KEPT, _STOP, _DROPPED = "one two three four", "five six", "seven eight"
+_ACCENTED = "The caf\u00e9 in Z\u00fcrich serves cr\u00e8me br\u00fbl\u00e9e."
+_QUESTION = "What is the winning number?"
+
+
+def _prose(session: Session, stream: bool, pinned: bool = True) -> None:
+    reply = session.chat(user(_PARAGRAPH), stream, may_be_cut=True, pinned=pinned)
+    if reply.finish == "length" and reply.reasoning and len(reply.content.split()) < 20:
+        raise NotApplicable("the model's reasoning left no room for a paragraph within max_tokens")
+    expect_prose(text_of(reply), _SUBJECT, sampled=session.samples or not pinned)
+
+
+def _repeat(text: str) -> list[dict[str, Any]]:
+    return user(f"Repeat this line exactly, and write nothing else:\n{text}")
+
+
+def _accents(session: Session, stream: bool) -> None:
+    """A letter of several bytes may be split between tokens. A model may leave an accent off, but not the letter."""
+    text = text_of(session.chat(_repeat(_ACCENTED), stream, may_be_cut=True))
+    if re.search(r"\\u00[0-9a-f]{2}|\\x[0-9a-f]{2}|&#?\w+;", text, re.IGNORECASE):
+        raise Fault(_ACCENTED, text, "letters of several bytes arrive as escapes")
+    words = [word for word in re.findall(r"\w+", _ACCENTED) if not word.isascii()]
+    for word in words:
+        if re.search(rf"\b{re.sub(r'[^a-zA-Z]', '[? ]*', word)}(?!\w)", text):
+            raise Fault(word, text, "letters of several bytes are lost: check the tokenizer")
+    if not any(word in text for word in words):
+        raise NotApplicable("the model did not repeat the line")
+
+
+def _stop(session: Session, stream: bool) -> None:
+    """SGLang and vLLM also stop inside the reasoning, where a model may quote the line. No answer follows then."""
+    body = session.chat_body(
+        _repeat(f"{_KEPT} {_STOP} {_DROPPED}"), stream, stop=["STOP HERE", _STOP] if stream else _STOP
+    )
+    reply = session.exchange(CHAT, body, read_chat, ChatStream)
+    check_not_degenerate(reply)
+    text, expected = text_of(reply) or reply.reasoning, f"text that ends with '{_KEPT}'"
+    if _STOP in text:
+        cause = "the stop string is ignored" if _DROPPED in text else "the stop string is left in the reply"
+        raise Fault(expected, text, cause)
+    words = " ".join(re.findall(r"\w+", text.lower()))
+    if re.search(rf"{_KEPT} {_STOP[0]}\w*( \w{{1,2}})?\Z", words):
+        raise Fault(expected, text, "the start of the stop string is left in the reply")
+    if words.endswith(_KEPT):
+        if reply.finish != "stop":
+            raise Fault("finish_reason stop", reply.finish, "a reply that met its stop string is not reported so")
+    elif _KEPT.startswith(words) or words.endswith(f"{_KEPT} {_DROPPED}"):
+        raise Fault(expected, reply.shown(), "the reply does not end where the stop string begins")
+    else:
+        raise NotApplicable("the model did not write the stop string")
+
+
+def _parts(*texts: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text} for text in texts]
+
+
+def _told(number: str) -> str:
+    return f"The winning number is {number}. "
+
+
+def _earlier(content: Any) -> list[dict[str, Any]]:
+    return [*user("Draw a number."), {"role": "assistant", "content": content}, *user(_QUESTION)]
+
+
+# Each holds a number of its own in the place that a server might drop.
+_SHAPES: dict[str, tuple[str, list[dict[str, Any]]]] = {
+    "a system message": ("582046", [{"role": "system", "content": _told("582046")}, *user(_QUESTION)]),
+    "a system message in parts": ("730915", [{"role": "system", "content": _parts(_told("730915"))}, *user(_QUESTION)]),
+    "a user message in parts": ("264871", user(_parts("Read this. ", _told("264871"), _QUESTION))),
+    "an assistant message in parts": ("915302", _earlier(_parts(_told("915302")))),
+}
+
+
+def _shape(session: Session, number: str, messages: list[dict[str, Any]]) -> None:
+    try:
+        reply = session.chat(messages, may_be_cut=True)
+    except BadStatus as fault:
+        if messages[0]["role"] == "system" and re.search(r"(?i)system (?:role|messages?).{0,12}not supp", fault.body):
+            raise NotApplicable("the chat template has no system role") from None
+        raise
+    if reply.finish == "length" and number in reply.reasoning:
+        return
+    expect_mention(reply, number, "the model did not use this message: the server or the chat template may drop it")
+
+
+def _both_ways(step: Callable[..., None], session: Session, **more: Any) -> Steps:
+    return {"plain": partial(step, session, False, **more), "streamed": partial(step, session, True, **more)}
+
+
+def _shapes(session: Session) -> Steps:
+    return {name: partial(_shape, session, *shape) for name, shape in _SHAPES.items()}
+
+
+def _developer(session: Session) -> Steps:
+    messages = [{"role": "developer", "content": _told("648213")}, *user(_QUESTION)]
+    return {"a developer message": partial(_shape, session, "648213", messages)}
+
+
+_CASES: dict[str, tuple[str, Callable[[Session], Steps]]] = {
+    "prose": ("a paragraph of English", partial(_both_ways, _prose)),
+    "default-sampling": ("a paragraph of English", partial(_both_ways, _prose, pinned=False)),
+    "accents": (_ACCENTED, partial(_both_ways, _accents)),
+    "stop-string": (_KEPT, partial(_both_ways, _stop)),
+    "message-shapes": ("the number that each message holds", _shapes),
+    "developer-role": ("the number that the message holds", _developer),
+}
+NAMES = tuple(_CASES)
+USUAL = NAMES[:-1]  # many sound chat templates have no developer role, and only some agents send it
+
+
+def run(session: Session, names: Sequence[str], width: int) -> None:
+    """A case's requests go side by side, since a model that thinks takes long over each."""
+    own = {case["name"] for case in session.options["cases"]}
+    for name in (name for name in names if name not in own):
+        expected, steps = _CASES[name]
+        with session.case(name, expected) as case:
+            session.side_by_side(case, steps(session), width)

@@ -1,0 +1,312 @@
+"""Engines on a host. `settings` are the variables of the role sglang_build without their prefix, all optional."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...base.commands import run
+from ...base.errors import HearthError
+from ...base.files import flush, read_if_sound, write_record
+from ...base.layout import Layout
+from ...base.progress import Progress, silent
+from ...base.system.secrets import without_login
+from ...model.build import Integrity
+from ...model.specs import EngineSpec
+from . import integrity, store
+from .identity import build_id, is_pinned, kind, split_image
+from .store import Record
+
+GB = 10**9
+DISK = {"environment": 12 * GB, "shared": GB // 2, "source": GB, "kernels": 20 * GB, "image": 40 * GB}
+LAYERS = 15 * GB  # compressed, which Podman keeps in a temporary folder until the pull ends
+
+stored = store.stored
+
+
+def pin(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], refresh: bool = False) -> EngineSpec:
+    """The spec with its ref, tag or tree resolved; unchanged if that takes a missing program. Writes nothing."""
+    kind(spec)  # refuses a spec with no source, or several
+    if is_pinned(spec):
+        return spec
+    if spec.get("path"):  # read anew each time: it is there to be edited
+        from . import tree
+
+        content = tree.name(spec)
+        return {**spec, "tree": content} if content else spec
+    answer = None if refresh else store.recall(layout, _question(spec))
+    if answer is None:
+        answer = _resolve(spec, settings, refresh)
+    return _answered(spec, answer) if answer else spec
+
+
+def known_id(spec: EngineSpec, layout: Layout) -> str | None:
+    """The id of the build that a spec means on this host, if that can be told with no network."""
+    if _has_pin(spec):
+        answer = store.recall(layout, _question(spec))
+        return build_id(_answered(spec, answer)) if answer else None
+    with suppress(HearthError):  # a working tree may be gone
+        return build_id(pin(spec, layout, {}))
+    return None
+
+
+def _resolve(spec: EngineSpec, settings: Mapping[str, Any], refresh: bool) -> str | None:
+    from . import git, image
+
+    if kind(spec) == "git":
+        return git.resolve(spec["git"], spec.get("ref") or "HEAD", settings)
+    return image.resolve(spec, settings, refresh)
+
+
+def _has_image(runtime: str | None, name: str) -> bool:
+    from .image import Runtime
+
+    return bool(Runtime(runtime).inspect(name))
+
+
+def _has_pin(spec: EngineSpec) -> bool:
+    return not is_pinned(spec) and not spec.get("path")
+
+
+def _question(spec: EngineSpec) -> dict[str, str]:
+    if spec.get("git"):
+        return {"git": without_login(spec["git"]), "ref": spec.get("ref") or "HEAD"}
+    reference = split_image(spec["image"])
+    return {"image": reference.name, "tag": reference.tag}
+
+
+def _answer(pinned: EngineSpec) -> str | None:
+    return pinned["ref"] if pinned.get("git") else split_image(pinned["image"]).digest
+
+
+def _answered(spec: EngineSpec, answer: str) -> EngineSpec:
+    pinned = spec.copy()
+    if spec.get("git"):
+        pinned["ref"] = answer
+    else:
+        pinned["image"] = f"{split_image(spec['image']).name}@{answer}"
+    return pinned
+
+
+def _pin_with_tools(
+    spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool
+) -> EngineSpec:
+    from . import image, system
+
+    pinned = pin(spec, layout, settings, refresh)
+    if is_pinned(pinned):
+        return pinned
+    if spec.get("image"):
+        return _answered(spec, image.resolve_by_pulling(spec, settings, progress))
+    system.require_program("git", system.GIT, settings, progress)
+    return pin(spec, layout, settings, refresh)
+
+
+def status(layout: Layout, build_id: str) -> Record | None:
+    """The record of a build that is finished and can still be started, if need be after `mend`. Needs no network."""
+    record = store.finished(layout, build_id)
+    if record is None or not (store.is_sealed(record) or _is_mendable(record)):
+        return None
+    if record["kind"] == "image":
+        return record if _has_image(record["runtime"], record["image"]) else None
+    return record if os.access(record["python"], os.X_OK) else None
+
+
+def _is_mendable(record: Record) -> bool:
+    from .mending import is_mendable
+
+    return is_mendable(Path(record["path"]))
+
+
+def _environment(layout: Layout, build_id: str) -> Record | None:
+    record = store.finished(layout, build_id)
+    return record if record and record["kind"] != "image" else None
+
+
+def inspect(layout: Layout, build_id: str) -> Integrity:
+    """What has been edited in a build. An image cannot be, and the seal covers its patches."""
+    record = _environment(layout, build_id)
+    return integrity.inspect(Path(record["path"])) if record else Integrity()
+
+
+def mend(layout: Layout, build_id: str) -> list[str]:
+    """Before a start: undo the edits that need no network. Never fails, since an edited engine is better than none."""
+    record = _environment(layout, build_id)
+    if record is None:
+        return []
+    from .mending import Mender
+
+    mender = Mender(layout)
+    try:
+        left = mender.tend(record)
+    except (HearthError, OSError) as error:
+        return [f"WARNING: build {build_id} could not be checked for edits or repaired: {error}"]
+    warning = f"WARNING: build {build_id} is started although {left.describe()}. site.yml repairs it from the index."
+    return [*mender.lines, *([warning] if left.edits else [])]
+
+
+def _is_sound(layout: Layout, build_id: str) -> bool:
+    found = inspect(layout, build_id)
+    return found.recorded and not found.edits
+
+
+def disk_needed(pinned: EngineSpec, layout: Layout) -> int:
+    """An estimate in bytes, for real SGLang, of what `ensure` will add."""
+    from .uv import cache_folder
+
+    if is_pinned(pinned) and status(layout, build_id(pinned)):
+        return 0
+    if kind(pinned) == "image":
+        present = _has_image(pinned.get("runtime"), str(split_image(pinned["image"])))
+        return 0 if present else DISK["image"]
+    if kind(pinned) != "wheel":
+        again = pinned.get("path") and any(record.get("source") == pinned["path"] for record in _records(layout))
+        kernels = DISK["kernels"] if pinned.get("kernels") == "compiled" else 0
+        return DISK["shared" if again else "environment"] + DISK["source"] + kernels
+    cached = any(record["version"] == pinned["version"] for record in _records(layout) if record["kind"] == "wheel")
+    return DISK["shared" if cached and cache_folder(layout, {}).exists() else "environment"]
+
+
+def disk_places(specs: Iterable[EngineSpec], layout: Layout, settings: Mapping[str, Any]) -> dict[str, int]:
+    """Folder -> the bytes that building these will put there."""
+    places: Counter[str] = Counter()
+    for spec in specs:
+        size = disk_needed(spec, layout)
+        if size and kind(spec) == "image":
+            from .image import Runtime
+
+            runtime = Runtime(spec.get("runtime"), settings)
+            places[runtime.storage()] += size
+            if runtime.name == "podman":
+                places[runtime.env.get("TMPDIR", "/var/tmp")] = LAYERS  # builds take turns
+        else:
+            places[str(layout.builds)] += size
+    return dict(places)
+
+
+def ensure(
+    spec: EngineSpec,
+    layout: Layout,
+    settings: Mapping[str, Any],
+    progress: Progress = silent,
+    pinned: EngineSpec | None = None,
+    refresh: bool = False,
+) -> Record:
+    """Build the engine, or repair it. `pinned` is what `spec` was already resolved to, and becomes its pin."""
+    from . import export
+
+    if pinned is None or not is_pinned(pinned):
+        pinned = _pin_with_tools(spec, layout, settings, progress, refresh)
+    name = build_id(pinned)
+    record, changed = status(layout, name), False
+    repairs: list[str] = []
+    if record is None or not _is_sound(layout, name):
+        progress("waiting for other builds")
+        with store.building(layout):
+            repairs, whole = _tend(layout, name, settings, progress)
+            record, changed = status(layout, name) if whole else None, bool(repairs)
+            if record is None:
+                record, changed = _build(pinned, layout, settings, progress, refresh), True
+    if _has_pin(spec):
+        changed = store.remember(layout, _question(spec), _answer(pinned)) or changed
+    if settings.get("export_to"):
+        changed = export.export(record, layout, settings, progress) or changed
+    return {**record, "changed": changed, "repairs": repairs}
+
+
+def _tend(layout: Layout, wanted: str, settings: Mapping[str, Any], progress: Progress) -> tuple[list[str], bool]:
+    """Repair every build, since they share their files. Returns what was done, and whether `wanted` is sound."""
+    from .mending import Mender
+
+    progress("looking for edits in the builds")
+    mender, own = Mender(layout, settings), _environment(layout, wanted)
+    try:
+        whole = not (own and mender.tend(own).edits)
+    except OSError as error:
+        raise HearthError(f"Cannot repair build {wanted}: {error}. Check that disk's space and permissions.") from error
+    for path in layout.builds.glob(f"[!.]*/{store.RECORD}"):
+        with suppress(HearthError, OSError):  # a run that wants that build reports it
+            if path.parent.name != wanted and (other := _environment(layout, path.parent.name)):
+                mender.tend(other)
+    return mender.lines, whole
+
+
+def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], pinned: EngineSpec) -> bool:
+    """What `ensure` would report as changed."""
+    from . import export
+
+    record = status(layout, build_id(pinned)) if is_pinned(pinned) else None
+    if record is None or inspect(layout, record["id"]).edits:
+        return True
+    if _has_pin(spec) and store.recall(layout, _question(spec)) != _answer(pinned):
+        return True
+    return bool(settings.get("export_to")) and not export.is_exported(record, settings)
+
+
+def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool) -> Record:
+    from . import image, mending, uv
+    from .environment import Environment
+
+    folder = store.folder(layout, build_id(spec))
+    record = {
+        "id": folder.name,
+        "kind": kind(spec),
+        "path": str(folder),
+        "git": without_login(spec.get("git") or "") or None,
+        "commit": spec.get("ref") or None,
+        "source": spec.get("path"),
+        "image": None,
+        "runtime": None,
+    }
+    damaged = inspect(layout, folder.name)
+    try:
+        mending.keep_edits(layout, folder)
+        with store.fresh_folder(folder):
+            if record["kind"] == "image":
+                record.update(image.build(spec, folder, settings, progress))
+            else:
+                with uv.filling_cache(layout, settings):
+                    record.update(Environment(spec, folder, layout, settings, progress, refresh).build())
+            if spans := damaged.spans(time.time()):  # an engine may still run what was here
+                integrity.note(folder, repaired=spans)
+            flush(folder)  # or a power cut could leave a finished build of empty files
+            write_record(folder / store.RECORD, record)
+    except OSError as error:
+        raise HearthError(f"The build in {folder} failed: {error}. Check that disk's space and permissions.") from error
+    return {**record, "format": 1}
+
+
+def _records(layout: Layout) -> list[Record]:
+    return [record for record in map(read_if_sound, layout.builds.glob(f"*/{store.RECORD}")) if record]
+
+
+def remove(layout: Layout, build_id: str) -> None:
+    """Delete a build, and its image if we pulled it and no other build uses it. Its edits are kept aside."""
+    from . import image, mending
+
+    folder = store.folder(layout, build_id)
+    with store.building(layout):
+        record = read_if_sound(folder / store.RECORD) or {}
+        mending.keep_edits(layout, folder)
+        store.clear(folder)
+        store.clear(store.aside(folder))
+        if record.get("image") and shutil.which(record["runtime"]):
+            mark = image.pull_mark(layout.builds, record["image"])
+            if mark.exists() and all(other["image"] != record["image"] for other in _records(layout)):
+                run([record["runtime"], "rmi", record["image"]], timeout=600, check=False)  # refused while in use
+                mark.unlink()
+
+
+def trim_cache(layout: Layout) -> None:
+    """Drop from uv's cache the packages that no environment links to, so that removed builds free their space."""
+    from .uv import cache_folder, drop_unused
+
+    if cache_folder(layout, {}).is_dir():
+        with store.building(layout):
+            drop_unused(layout)

@@ -1,0 +1,140 @@
+"""Builds and pins on the host's disk. A build's record is written last: a folder without one is half-finished."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...base import ownership
+from ...base.errors import HearthError
+from ...base.files import digest, locked, make_folder, read_if_sound, read_record, write_record
+from ...base.layout import Layout
+from .disk import bytes_used
+
+Record = dict[str, Any]
+
+BUILD_ID = re.compile(ownership.DIGEST)
+RECORD = "build.json"
+_UNFINISHED = ".unfinished"  # shows that a folder with no record is ours
+_CONTENT = ownership.named(
+    r"(env|source|wheels|overlay)/.*",
+    r"originals/([0-9a-f]{32}|\.[0-9a-f]{32}\.\w+)?",
+    r"(build|files|integrity)\.json|(requirements|constraints|help)\.txt",
+)
+
+
+def folder(layout: Layout, build_id: str) -> Path:
+    if not BUILD_ID.fullmatch(build_id):
+        raise HearthError(f"{build_id!r} is not the id of a build. Ids are the folder names under {layout.builds}.")
+    return layout.builds / build_id
+
+
+def building(layout: Layout) -> AbstractContextManager[None]:
+    """One change to the builds at a time: they share a cache, and one compilation may take all the memory."""
+    return locked(make_folder(layout.builds) / ".lock")
+
+
+@contextmanager
+def fresh_folder(path: Path) -> Iterator[None]:
+    """An empty folder to build in. After a failure it is gone, and a damaged build that was there is back."""
+    damaged = aside(path)
+    if (path / RECORD).exists():
+        _move_back(path)
+        path.rename(damaged)
+    clear(path)
+    (make_folder(path) / _UNFINISHED).touch()
+    try:
+        yield
+    except BaseException:
+        clear(path)
+        if damaged.exists() and not path.exists():
+            damaged.rename(path)
+        raise
+    (path / _UNFINISHED).unlink()
+    _move_back(path)
+
+
+def aside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.damaged")
+
+
+def _move_back(path: Path) -> None:
+    """Delete the build that was set aside, and return to `path` what a person had put beside its files."""
+    clear(aside(path))
+    for theirs in aside(path).glob("*"):
+        if not os.path.lexists(path / theirs.name):
+            theirs.rename(path / theirs.name)
+    ownership.remove_if_empty(aside(path))
+
+
+def clear(path: Path) -> None:
+    """Delete a build's own files. If this is interrupted, what remains is a half-finished build."""
+    if (path / RECORD).exists():
+        (path / RECORD).replace(path / _UNFINISHED)
+    ownership.sweep(path, _CONTENT)
+    (path / _UNFINISHED).unlink(missing_ok=True)
+    ownership.remove_if_empty(path)
+
+
+def _is_build(path: Path) -> bool:
+    """A name proves too little: a short commit would pass."""
+    if not BUILD_ID.fullmatch(path.name) or path.is_symlink() or not path.is_dir():
+        return False
+    if (path / _UNFINISHED).exists() or (read_if_sound(path / RECORD) or {}).get("id") == path.name:
+        return True
+    return (path / "env/pyvenv.cfg").exists() and not ownership.strangers(path, _CONTENT)
+
+
+def seal(root: Path, watched: Iterable[Path]) -> dict[str, str | None]:
+    """Fingerprints of the files and folders whose change means that the build is no longer what was recorded."""
+    return {str(path.relative_to(root)): _fingerprint(path) for path in watched}
+
+
+def _fingerprint(path: Path) -> str | None:
+    if path.is_dir():
+        return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else None
+
+
+def finished(layout: Layout, build_id: str) -> Record | None:
+    """The record of a build that was finished here."""
+    path = folder(layout, build_id)
+    record = read_if_sound(path / RECORD)
+    if record is None or not os.path.isdir(record["path"]) or not path.samefile(record["path"]):
+        return None  # an environment names its own path, so it does not survive a move
+    return record
+
+
+def is_sealed(record: Record) -> bool:
+    path = Path(record["path"])
+    return bool(seal(path, [path / name for name in record["seal"]]) == record["seal"])
+
+
+def stored(layout: Layout) -> list[dict[str, Any]]:
+    """Every build, half-finished ones too. `bytes` counts files that it shares with other builds and the cache."""
+    paths = sorted(filter(_is_build, layout.builds.glob("*")))
+    return [{"id": path.name, "path": str(path), "bytes": bytes_used(path)} for path in paths]
+
+
+def recall(layout: Layout, question: Mapping[str, Any]) -> Any:
+    """What something that can move (a branch, a tag, a set of requirements) was resolved to on this host."""
+    record = read_record(_pin_path(layout, question))
+    return record["answer"] if record else None
+
+
+def remember(layout: Layout, question: Mapping[str, Any], answer: Any) -> bool:
+    """Store a pin. Returns whether it is new or moved."""
+    if recall(layout, question) == answer:
+        return False
+    make_folder(_pin_path(layout, question).parent)
+    write_record(_pin_path(layout, question), {"question": question, "answer": answer})
+    return True
+
+
+def _pin_path(layout: Layout, question: Mapping[str, Any]) -> Path:
+    return layout.state / "engine-pins" / f"{digest(question)}.json"

@@ -1,0 +1,155 @@
+"""Starting, draining and stopping one release."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from ...base.errors import HearthError
+from ...base.system.systemd import environment_file
+from ...model.machine import Machine
+from ...model.release import AdoptedServer, Release, StoredRelease, is_follower
+from ..change import loading, takeover
+from ..change.model import Starting
+from ..generation.state import write_with_reserve
+from ..release import cards, sleepers
+from ..release.render import start_environment
+from ..release.store import drifted_files, note_observed, observed, repair_files
+
+GRACE_SECONDS = 7  # for an orderly stop in a hurry. SGLang looks for SIGTERM every 5 s.
+PORT_SECONDS = 1  # for which the last threads of one of our engines may keep its port
+_STILL_RUNNING = re.compile(r"Gracefully exiting\.\.\. Remaining number of requests (\d+)")
+
+
+class Crashed(HearthError):
+    """The process that was being started or proven has ended."""
+
+
+def start(machine: Machine, release: Release, restoring: bool, company: int = 1) -> Starting:
+    """Start a release unless it runs. `company` is how many start at once."""
+    config, began = machine.config, machine.clock.monotonic()
+    fresh = not machine.servers.inspect(release).occupies
+    if takeover.has_the_routers_port(machine, release) and (fresh or not machine.router.lent_port(machine.layout)):
+        machine.router.lend_port(machine.layout)
+    if fresh:
+        sleepers.forget(machine, release.id)
+        cards.until_free(machine, release, restoring)
+        if not machine.servers.port_is_free(release.port):
+            raise HearthError(
+                f"Port {release.port} of {release.id} is taken by another program. "
+                f"Find it with: ss -ltnp 'sport = :{release.port}'"
+            )
+        if isinstance(release, StoredRelease):
+            _prepare(machine, release, restoring, company)
+        elif policy := observed(machine, release.id).get("boot_policy"):
+            machine.servers.set_boot_policy(release, policy)
+        machine.servers.start(release, config.start_timeout)
+    return loading.begin(machine, machine.servers.inspect(release).invocation, began, fresh)
+
+
+def _prepare(machine: Machine, release: StoredRelease, restoring: bool, company: int) -> None:
+    config = machine.config
+    if drifted_files(machine, release):
+        with suppress(OSError):  # if even the reserve is too small, an edited unit is better than none
+            write_with_reserve(machine, lambda: repair_files(machine, release), restoring)
+    machine.servers.make_caches(release)  # a cache may be deleted at any time
+    cards.make_turns(machine, release)
+    fresh = {"MAX_JOBS": str(max(1, machine.compile_jobs() // company)), **node_environment(machine, release)}
+    machine.disk.write(start_environment(machine.layout, release.id), environment_file(fresh))
+    unchecked = len(release.gpus) > 1 and not observed(machine, release.id).get("all_reduce")
+    if unchecked and config.all_reduce_timeout and not restoring and not release.gpu_share:  # it needs empty cards
+        machine.cards.all_reduce(release, config.all_reduce_timeout)
+        note_observed(machine, release.id, all_reduce=True)
+        sleepers.until_free(machine, release.gpus)
+
+
+def node_environment(machine: Machine, release: StoredRelease) -> dict[str, str]:
+    """Never fails: early in a boot, or with no name server, the last start's answer is the best there is."""
+    try:
+        found = machine.node_environment(release)
+    except HearthError:
+        return dict(observed(machine, release.id).get("node_environment", {}))
+    if found:
+        note_observed(machine, release.id, node_environment=found)
+    return found
+
+
+def wait_until_ready(machine: Machine, release: Release, starting: Starting, seconds: float) -> bool:
+    """Whether it loads within about `seconds`. It may take long, so long as it logs, computes or reads."""
+    if is_follower(release):
+        return True
+    config, clock = machine.config, machine.clock
+    pause_at = clock.monotonic() + seconds
+    while not machine.engines.is_ready(release):
+        require_same_process(machine, release, starting["invocation"], "while starting")
+        if loading.has_stalled(machine, release, starting):
+            raise loading.Stuck(f"{release.id} {loading.stall_notice(machine)}.")
+        now = clock.monotonic()
+        if now - starting["began"] > config.start_timeout:
+            raise loading.TooSlow(
+                f"{release.id} was still not ready after {config.start_timeout:g} s. "
+                "If it was making progress, raise sglang_service_start_timeout."
+            )
+        if now >= pause_at:
+            return False
+        clock.sleep(min(1, 0.1 + (now - starting["began"]) / 20))
+    require_same_process(machine, release, starting["invocation"], "while starting")
+    loading.note_loaded(machine, release, starting["invocation"])
+    if starting["fresh"]:
+        note_observed(machine, release.id, start_seconds=round(clock.monotonic() - starting["began"], 1))
+    return True
+
+
+def require_same_process(machine: Machine, release: Release, invocation: str, when: str) -> None:
+    server = machine.servers.inspect(release)
+    if server.state != "running" or server.invocation != invocation:
+        raise Crashed(f"{release.id} crashed {when}.")
+
+
+def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = False) -> None:
+    """Stop a release, and wait until its processes, port and GPU memory are free.
+
+    `kill` saves the 5 s that SGLang can take to notice SIGTERM. In a `hurry`, it gets little more than those.
+    """
+    servers, timeout = machine.servers, machine.config.stop_timeout
+    pids, sleeper = servers.pids(release), sleepers.load(machine).get(release.id)
+    if isinstance(release, AdoptedServer) and (policy := servers.boot_policy(release)):
+        note_observed(machine, release.id, boot_policy=policy)  # its next start gives that back
+        servers.set_boot_policy(release, None)  # or it would take its GPUs at the next boot
+    if (hurry or isinstance(release, StoredRelease)) and not (kill or sleeper):
+        servers.stop(release, min(timeout, GRACE_SECONDS))
+        kill = servers.inspect(release).occupies and (hurry or _waits_for_nobody(machine, release))
+    if kill or sleeper:
+        servers.kill(release)
+    servers.stop(release, timeout + 120)
+    last_alive = machine.clock.monotonic()
+    give_up = last_alive + timeout
+    contested = takeover.has_the_routers_port(machine, release)
+    taken_over = contested and not machine.router.lent_port(machine.layout)
+    had_port = bool(pids) and not taken_over  # or whoever holds it is another program
+    while (alive := servers.alive(pids)) or (had_port and not servers.port_is_free(release.port)):
+        if alive:
+            last_alive = machine.clock.monotonic()
+        elif isinstance(release, StoredRelease) and machine.clock.monotonic() > last_alive + PORT_SECONDS:
+            break  # it was still starting, and the port is another program's
+        if machine.clock.monotonic() > give_up:
+            rest = f"processes {alive} do not end" if alive else f"port {release.port} is still taken"
+            raise HearthError(f"{release.id} was stopped, but {rest}. A process stuck in the driver needs a reboot.")
+        machine.clock.sleep(0.1)
+    if contested:
+        machine.router.take_port(machine.layout)
+    sleepers.forget(machine, release.id)
+    if not (sleeper or release.gpu_share):  # or others may have the cards
+        sleepers.until_free(machine, _still_there(machine, release.gpus))
+
+
+def _waits_for_nobody(machine: Machine, release: Release) -> bool:
+    """SGLang 0.5.11 counts each request that it has refused as still running, and would wait for it for ever."""
+    counts = _STILL_RUNNING.findall("\n".join(machine.servers.log(release, 20)))
+    return bool(counts) and counts[-1] != "0" and not machine.servers.requests_in_flight(release.port)
+
+
+def _still_there(machine: Machine, uuids: list[str]) -> list[str]:
+    """A lost card never comes free, and is no reason to keep its release."""
+    seen = machine.cards.facts(probe=False, holders=False)["gpus"] if uuids else []
+    return [gpu["uuid"] for gpu in seen if gpu["uuid"] in uuids]

@@ -1,0 +1,119 @@
+"""Judging one release, directly or through the router."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Callable, Literal
+
+from ...model.baseline import Baseline
+from ...model.machine import GateResult, Machine
+from ...model.release import Release, StoredRelease, url_of
+from ...model.target import Target
+from ...sglang.hicache import allocation
+from ..generation.state import Member
+from ..release.adapters import adapters_of
+from ..release.store import note_observed
+from .activity import work_beside
+
+ALIVE_SECONDS = 300  # a first completion may compile kernels
+Stage = Literal["direct", "routed"]
+Check = Callable[[], GateResult]  # runs one gate
+
+
+def direct_target(machine: Machine, release: Release) -> Target:
+    target = Target(url_of(release), release.served_name, machine.servers.key(release), kind=release.kind)
+    if not isinstance(release, StoredRelease):
+        return target
+    return replace(
+        target,
+        context_length=release.args.get("context-length"),
+        concurrency=release.args.get("max-running-requests"),
+        model_path=release.checkpoints["model"]["path"],
+        tokenizer_path=release.args.get("tokenizer-path") or release.checkpoints["model"]["path"],
+        bandwidth_limit=release.bandwidth_limit,
+    )
+
+
+def routed_target(machine: Machine, release: Release, alias: str) -> Target:
+    direct, local = direct_target(machine, release), machine.router.local_target(machine.layout)
+    return replace(direct, url=local["url"], api_key=local["api_key"], model=alias, routed=True, model_path=None)
+
+
+def liveness(machine: Machine, release: Release, member: Member, stage: Stage) -> list[Check]:
+    """Identity and one real completion; through the router, for each alias."""
+    aliases = member["aliases"] if stage == "routed" else []
+    targets = [routed_target(machine, release, alias) for alias in aliases] or [direct_target(machine, release)]
+    return [partial(_staged, stage, machine.engines.alive, target, ALIVE_SECONDS) for target in targets]
+
+
+def gates(
+    machine: Machine,
+    release: Release,
+    member: Member,
+    stage: Stage,
+    records: Sequence[Baseline],
+    accept_slower: str | None = None,
+) -> list[Check]:
+    """The gates that the member declares for a stage."""
+    from ...proof.gates import catalog
+    from ...proof.gates.speed import for_estimated_limit
+
+    checks = _cache_budget(machine, release) if stage == "direct" else []
+    decisive = False
+    for gate in catalog.GATES:
+        options = catalog.check_options(gate, member["gates"][gate]) if gate in member["gates"] else None
+        if options and stage in options["stages"]:
+            alias = options["alias"] if options["alias"] in member["aliases"] else _own_alias(release, member)
+            target = routed_target(machine, release, alias) if stage == "routed" else direct_target(machine, release)
+            target = replace(target, promised=True, records=records, accept_slower=accept_slower)
+            options = for_estimated_limit(options, target.bandwidth_limit) if gate == "speed" else options
+            shared = gate == "speed" and release.gpu_share and records
+            run = partial(_beside_others, machine, release) if shared else machine.engines.run_gate
+            checks.append(partial(_staged, stage, run, gate, target, options))
+            decisive = decisive or (options["blocking"] and not options["skip"])
+    # Whatever is skipped or advisory, no release and no alias goes live without having answered.
+    if not decisive or (stage == "routed" and len(member["aliases"]) > 1):
+        checks += liveness(machine, release, member, stage)
+    return checks
+
+
+def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> GateResult:
+    """A speed that was measured while a neighbour worked cannot be held to an earlier one. The floors still hold."""
+    before, result = work_beside(machine, release), machine.engines.run_gate(gate, target, options)
+    busy = sorted(name for name, work in work_beside(machine, release).items() if work != before.get(name))
+    if result["status"] != "failed" or not busy:
+        return result
+    result = machine.engines.run_gate(gate, replace(target, records=()), options)
+    note = f"It is not compared with earlier speeds, because {', '.join(busy)} worked on the same card meanwhile."
+    return {**result, "msg": f"{result['msg']} {note}"}
+
+
+def _own_alias(release: Release, member: Member) -> str:
+    """The first that is the model's, not an adapter's."""
+    return min(member["aliases"], key=adapters_of(release).__contains__)
+
+
+def _cache_budget(machine: Machine, release: Release) -> list[Check]:
+    def log() -> list[str]:
+        return machine.servers.raw_log(release, allocation.LOG_LINES, machine.servers.inspect(release).started - 1)
+
+    budget = (release.cache or {}).get("host_memory_gb") if isinstance(release, StoredRelease) else None
+    return [partial(_staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)] if budget else []
+
+
+def _staged(stage: Stage, judge: Callable[..., GateResult], *arguments: Any) -> GateResult:
+    return {**judge(*arguments), "stage": stage}
+
+
+def blocks(result: GateResult) -> bool:
+    return result["status"] == "failed" and result["blocking"]
+
+
+def note_speed(machine: Machine, release: Release, result: GateResult, reason: str | None) -> None:
+    """Keep what the speed gate measured. Waiving a regression accepts the fall, as the reason does."""
+    waivers = [case["waived"] for case in result["cases"] if case["name"].endswith("-regression")]
+    if result["metrics"]:
+        accepted = next(filter(None, [reason, *waivers]), "")
+        note_observed(machine, release.id, speed=result["metrics"], accepted=accepted)

@@ -1,0 +1,96 @@
+"""What keeps the committed generation from being whole, and when the host tries again. A reboot forgets it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from ...base.files import from_record
+from ...base.records import read_dispensable
+from ...model.machine import Machine
+from .model import Change
+from .planning import Snapshot
+
+FIRST_PAUSE, LONGEST_PAUSE = 10, 600  # seconds. Each is twice the one before.
+
+
+def pause_after(tries: int) -> float:
+    return float(min(FIRST_PAUSE << min(tries - 1, 20), LONGEST_PAUSE))
+
+
+@dataclass
+class Trouble:
+    message: str = ""
+    tries: int = 0
+    time: float = 0  # of the last one, on the monotonic clock
+    failed: list[str] = field(default_factory=list)  # releases
+    owed: list[str] = field(default_factory=list)  # those of them that are stopped because we could not start them
+    given_up: list[str] = field(default_factory=list)  # those of which the operator has had `gave_up`
+
+    @property
+    def due(self) -> float:
+        return self.time + pause_after(self.tries)
+
+    @property
+    def is_old_news(self) -> bool:
+        """Once the pause has stopped growing, one more failure leaves no evidence and calls nobody."""
+        return pause_after(self.tries) == LONGEST_PAUSE
+
+
+def load_trouble(machine: Machine) -> Trouble | None:
+    record = read_dispensable(machine.disk, machine.layout.run / "trouble.json")
+    return from_record(Trouble, record) if record else None
+
+
+def _save(machine: Machine, trouble: Trouble) -> None:
+    machine.disk.write_record(machine.layout.run / "trouble.json", asdict(trouble), mode=0o600)
+
+
+def _message(machine: Machine, causes: Iterable[str], tries: int) -> str:
+    advice = (
+        f"The host tries again by itself, after {pause_after(tries):.0f} s. Fix the cause above, then run site.yml, "
+        "or rollback.yml with -e promote_rollback_to=N (status.yml lists them), "
+        "or on the host: systemctl start hearth-restore"
+    )
+    return "\n".join([*causes, Snapshot(machine).describe(), advice])
+
+
+def note_end(machine: Machine, change: Change) -> Trouble | None:
+    """What a change leaves behind. The caller holds the lock."""
+    if not change.failed:
+        machine.disk.remove(machine.layout.run / "trouble.json")
+        return None
+    before, failed = load_trouble(machine) or Trouble(), list(change.failed)
+    causes = [f"Generation {change.target['number']} could not be restored in full.", *change.failed.values()]
+    trouble = Trouble(
+        message=_message(machine, causes, before.tries + 1),
+        tries=before.tries + 1,
+        time=machine.clock.monotonic(),
+        failed=failed,
+        owed=[name for name in failed if name not in change.invocations],
+        given_up=[name for name in before.given_up if name in failed],
+    )
+    _save(machine, trouble)
+    return trouble
+
+
+def note_given_up(machine: Machine, release_id: str, tries: int) -> None:
+    """systemd has stopped restarting a release, so the guard takes over. The caller holds the lock."""
+    trouble = load_trouble(machine) or Trouble()
+    if release_id not in trouble.failed:
+        trouble.failed.append(release_id)
+        causes = [f"{name} keeps crashing, or cannot start. See: journalctl -u hearth-guard" for name in trouble.failed]
+        trouble.message, trouble.tries, trouble.time = (
+            _message(machine, causes, tries),
+            tries,
+            machine.clock.monotonic(),
+        )
+    trouble.given_up.append(release_id)
+    _save(machine, trouble)
+
+
+def try_again_now(machine: Machine) -> None:
+    """A cause has gone, so the pause is over. The caller holds the lock."""
+    if trouble := load_trouble(machine):
+        trouble.time -= LONGEST_PAUSE
+        _save(machine, trouble)

@@ -1,0 +1,109 @@
+"""Reading and changing the route table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ...base.errors import HearthError
+from ...model.machine import Machine
+from ...model.plan import Step, after
+from ...model.release import Release, StoredRelease
+from ...model.routes import Profile, Route
+from ...provision.router.api import refused_paths
+from ..release.adapters import adapters_of
+from ..release.store import load_releases, observed
+from .model import Change
+
+RESERVED_TOKENS = 6  # SGLang's longest prompt is this much shorter than the longest request that it can hold
+
+
+def _table(machine: Machine) -> dict[str, Route | None]:
+    profile = machine.router.current(machine.layout)
+    return profile["routes"] if profile else {}
+
+
+def current_routes(machine: Machine) -> dict[str, str | None]:
+    return {alias: route["release"] if route else None for alias, route in _table(machine).items()}
+
+
+def live_routes(machine: Machine) -> dict[str, Route]:
+    """By release."""
+    return {route["release"]: route for route in _table(machine).values() if route}
+
+
+def awaited(machine: Machine, change: Change) -> list[str]:
+    """The aliases whose callers are worth holding: those that are still to be routed to a release that wakes."""
+    ways = ("wake", "start") if machine.config.hold_cold_starts else ("wake",)
+    coming = {step.release for step in change.steps if step.action in ways} - set(change.failed)
+    routing = [step for step in change.steps[change.done :] if step.action == "route" and step.release in coming]
+    return [alias for step in routing for alias in step.routes]
+
+
+def hold(machine: Machine, aliases: Collection[str]) -> None:
+    """Hold the callers of these aliases, where they have no route, and let all others go."""
+    profile = machine.router.current(machine.layout)
+    if profile and (holding := _holding(profile, aliases)).get("held", []) != profile.get("held", []):
+        machine.router.switch(machine.layout, holding)
+
+
+def _holding(profile: Profile, aliases: Collection[str]) -> Profile:
+    held = sorted(alias for alias, route in profile["routes"].items() if route is None and alias in aliases)
+    return {"routes": profile["routes"], "engines": profile["engines"], "held": held}
+
+
+def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held: Collection[str] = ()) -> None:
+    """Make a step's route changes in one switch, from which on the callers of `held` wait instead of being refused."""
+    arriving = {owner: _route(machine, releases[owner]) for owner in set(step.routes.values()) if owner}
+    known = {**live_routes(machine), **arriving}
+    owners = after(current_routes(machine), step)
+    routes = {alias: known[owner] if owner else None for alias, owner in sorted(owners.items())}
+    engines = {route["service"]: route for route in [*routes.values(), *arriving.values()] if route}
+    machine.router.switch(machine.layout, _holding({"routes": routes, "engines": engines}, held))
+
+
+def is_outdated(machine: Machine) -> bool:
+    """Whether an earlier version wrote a live route, which then lacks the engine's real limits."""
+    return any("refused" not in route for route in live_routes(machine).values())
+
+
+def refresh(machine: Machine) -> None:
+    """Write the live routes anew, each to the release that it has. The caller holds the lock."""
+    releases = load_releases(machine)
+    routes = {alias: owner for alias, owner in current_routes(machine).items() if owner in releases}
+    profile = machine.router.current(machine.layout)
+    if profile:
+        reroute(machine, Step("route", routes=routes), releases, profile.get("held", []))
+
+
+def _resolved(machine: Machine, release: Release) -> dict[str, Any]:
+    """A route never fails for want of these. What the engine said at its gates is the next best."""
+    with suppress(HearthError):
+        return machine.engines.resolved(release)
+    return observed(machine, release.id).get("resolved") or {}
+
+
+def _context_length(stated: int | None, resolved: Mapping[str, Any]) -> int | None:
+    """SGLang states the model's context even where its KV pool is smaller, and refuses what the pool cannot hold."""
+    limits = [stated or resolved.get("context_length"), resolved.get("max_total_num_tokens")]
+    if not limits[0]:
+        return None
+    if isinstance(resolved.get("max_req_input_len"), int):  # it also knows the pools of a hybrid model
+        limits.append(resolved["max_req_input_len"] + RESERVED_TOKENS)
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+
+
+def _route(machine: Machine, release: Release) -> Route:
+    resolved = _resolved(machine, release)
+    built = release.engine.get("version") if isinstance(release, StoredRelease) else None
+    route = Route(
+        service=release.service,
+        release=release.id,
+        port=release.port,
+        served_name=release.served_name,
+        context_length=_context_length(machine.engines.context_length(release), resolved),
+        key=machine.servers.key(release),
+        refused=refused_paths(built or resolved.get("version"), release.kind),
+    )
+    return {**route, "adapters": names} if (names := adapters_of(release)) else route

@@ -1,0 +1,244 @@
+"""The one place that decides where a rollback goes and what prune keeps, and that records what they rely on. Pure."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from ...base.errors import HearthError
+from ...base.files import digest
+from ...model.protocol import Rollback
+from ...model.release import Named, claim_of
+from .state import Generation, Member, State, Unfinished, releases_of
+
+REMEMBERED = 50  # of the newest generations, and as many steps of the way back
+REJECTIONS = 500  # fingerprints
+AFTERMATH = 3600  # seconds for which a rollback is still about a promotion that was interrupted
+
+
+class Decision(NamedTuple):
+    target: Generation  # State.current itself when the committed generation stays
+    why: str
+
+
+class NoWayBack(HearthError):
+    """The committed generation is the first."""
+
+
+def rollback_target(
+    state: State,
+    releases: Mapping[str, Named],
+    asked: Rollback,
+    promoting: str | None,
+    run: str,
+    now: float,
+    since_interruption: float = 0,
+) -> Decision:
+    """Asked twice in a row, it stays where the first time went. `promoting` is the run of an open promotion."""
+    current, number, to = state.current, state.committed, asked.to
+    before = previous(state, current)
+    further = f" To go further, add -e promote_rollback_to={before['number']}." if before and before["number"] else ""
+    if to is None and (meant := _interrupted(state, asked, promoting, since_interruption)):
+        return Decision(current, f"Change {meant} was never committed: returning to generation {number}.{further}")
+    if to is None and asked.change:
+        if asked.change not in ([current["run"]] if asked.undoing else runs_in_force(state)):
+            return Decision(current, f"Change {asked.change} is not committed here: generation {number} stays.")
+        to = current["parent"] if asked.undoing else None
+    named = state.generation(to)
+    if to is not None and named is None:
+        numbers = ", ".join(str(each["number"]) for each in state.generations)
+        raise HearthError(f"This host has no generation {to}. It has {numbers}; status.yml describes them.")
+    if to is None and _has_gone_back(state, asked.service):
+        return Decision(current, f"Already rolled back: generation {number} stays.{further}")
+    if asked.service:
+        alone = _with_service_back(state, releases, asked.service, named, run, now)
+        return Decision(alone, f"Taking {asked.service} back; that makes generation {alone['number']}.")
+    target = named or before
+    if target is None or (to is None and not target["number"]):
+        raise NoWayBack(
+            f"Generation {number} has nothing before it to go back to."
+            + (" To stop serving altogether, add -e promote_rollback_to=0." if number else "")
+        )
+    return Decision(target, f"Going from generation {number} to generation {target['number']}.")
+
+
+def _interrupted(state: State, asked: Rollback, promoting: str | None, seconds_ago: float) -> str | None:
+    """The promotion that the operator wants to be rid of, although it was never committed."""
+    unfinished = state.unfinished
+    if unfinished and asked.service and asked.service not in unfinished["services"]:
+        return None
+    if promoting not in (None, state.current["run"]):
+        return promoting
+    if unfinished and not asked.change and seconds_ago < AFTERMATH:
+        return unfinished["run"]
+    return None
+
+
+def _has_gone_back(state: State, service: str | None) -> bool:
+    left = state.generation(state.rolled_back_from)
+    if service is None:
+        return state.rolled_back_from is not None
+    return service in state.rolled_back_services or (left is not None and service in _differing(left, state.current))
+
+
+def _shape(services: Mapping[str, Member]) -> dict[str, list[Any]]:
+    """What callers can tell of the services. Gates and expected settings are no part of it."""
+    return {name: [member["release"], member["aliases"], member["state"]] for name, member in services.items()}
+
+
+def _differing(one: Generation, other: Generation) -> list[str]:
+    ones, others = _shape(one["services"]), _shape(other["services"])
+    return sorted(name for name in {*ones, *others} if ones.get(name) != others.get(name))
+
+
+def _lineage(state: State, generation: Generation) -> Iterator[Generation]:
+    """It, the one that it replaced, and so on."""
+    numbered = {each["number"]: each for each in state.generations}
+    yield generation
+    while generation["parent"] is not None and generation["parent"] in numbered:
+        generation = numbered[generation["parent"]]
+        yield generation
+
+
+def previous(state: State, generation: Generation) -> Generation | None:
+    """Where a plain rollback from a generation goes: to the last one whose releases, aliases or states differ."""
+    return next((each for each in _lineage(state, generation) if _differing(each, generation)), None)
+
+
+def _previous_for(state: State, service: str) -> Generation | None:
+    return next((each for each in _lineage(state, state.current) if service in _differing(each, state.current)), None)
+
+
+def _way_back(state: State) -> Iterator[Generation]:
+    """The committed generation, and those that one rollback after another would reach."""
+    generation: Generation | None = state.current
+    while generation:
+        yield generation
+        generation = previous(state, generation)
+
+
+def services_known(state: State) -> list[str]:
+    """Those that a rollback can name: the committed ones, and those that the last change retired."""
+    return sorted({name for generation in islice(_way_back(state), 2) for name in generation["services"]})
+
+
+def _with_service_back(
+    state: State, releases: Mapping[str, Named], name: str, source: Generation | None, run: str, now: float
+) -> Generation:
+    current, before, members = state.current, previous(state, state.current), state.current["services"]
+    if name not in members and name not in (source or before or current)["services"]:
+        raise HearthError(f"There is no service '{name}' here. The services are: {', '.join(members) or 'none'}.")
+    source = source or _previous_for(state, name)
+    if source is None or name not in source["services"]:
+        raise HearthError(f"{name} has no earlier release. To retire it, remove it from sglang_services.")
+    services = copy.deepcopy({**members, name: source["services"][name]})
+    old, beside = services[name], []
+    for other, member in services.items():
+        if other == name:
+            continue
+        if old["state"] != "started":  # it claims nothing
+            old["aliases"] = [alias for alias in old["aliases"] if alias not in member["aliases"]]
+            continue
+        aliases = [alias for alias in member["aliases"] if alias not in old["aliases"]]
+        if member["state"] == "started" and member["release"] in releases:
+            beside.append(claim_of(releases[member["release"]]))
+        collides = old["release"] in releases and not claim_of(releases[old["release"]]).fits_beside(beside)
+        if member["state"] == "started" and (collides or (member["aliases"] and not aliases)):
+            raise HearthError(
+                f"{name} cannot go back alone: {other} now has its GPUs or aliases. Roll back the whole host instead."
+            )
+        member["aliases"] = aliases
+    if before and before["services"] == services:
+        return before
+    if services == members:
+        return current
+    target = state.draft(services, current["run"] or run, "rollback", {**current["pins"], **source["pins"]}, now)
+    return {**target, "parent": before["number"] if before else current["parent"]}
+
+
+def kept_releases(state: State, keep: int) -> set[str]:
+    """Those of the committed generation and of the ones that rollbacks from it would reach, `keep` in all."""
+    return {release for generation in islice(_way_back(state), keep) for release in releases_of(generation)}
+
+
+def open_promotion(state: State, target: Generation, run: str) -> None:
+    services = _differing(state.current, target)
+    state.unfinished = Unfinished(run=run, services=services, ended=None)
+    if services:
+        state.last_run = run
+
+
+def commit_promotion(state: State, target: Generation) -> None:
+    if target["number"] != state.committed:
+        state.rolled_back_from, state.rolled_back_services = None, []
+        _reject(state, set(), target)
+    state.unfinished = None
+    state.commit(target)
+    forget_old(state)
+
+
+def commit_rollback(state: State, target: Generation, service: str | None) -> None:
+    backwards, before = (
+        target["number"] < state.committed or target["kind"] == "rollback",
+        previous(state, state.current),
+    )
+    _reject(state, _fingerprints(state.current["services"]) if backwards else set(), target)
+    gone_back = [service] if service else _differing(state.current, target)
+    state.rolled_back_services = sorted({*state.rolled_back_services, *gone_back})
+    if not service or (before and not _differing(before, target)):
+        state.rolled_back_from = state.committed
+    state.commit(target)
+    forget_old(state)
+
+
+def _reject(state: State, taken_away: set[str], target: Generation) -> None:
+    wanted = _fingerprints(target["services"])
+    newest_last = [*(each for each in state.rejected if each not in taken_away), *sorted(taken_away)]
+    state.rejected = [each for each in newest_last if each not in wanted][-REJECTIONS:]
+
+
+def forget_old(state: State) -> None:
+    """Bound the history. No plain rollback, of the host or of a service, goes elsewhere for it."""
+    needed = [*islice(_way_back(state), REMEMBERED), *(_previous_for(state, name) for name in services_known(state))]
+    needed += [state.generation(0), state.generation(state.rolled_back_from), *state.generations[-REMEMBERED:]]
+    needed += [each for each in state.generations if each["kind"] == "adoption"]  # or they would be adopted again
+    numbers = {each["number"] for each in needed if each}
+    kept = [each for each in state.generations if each["number"] in numbers]
+    for generation in kept:
+        ancestors = (each["number"] for each in islice(_lineage(state, generation), 1, None))
+        if generation["parent"] not in numbers:
+            generation["parent"] = next((number for number in ancestors if number in numbers), None)
+    state.generations = kept
+
+
+def was_rolled_back(state: State, target: Generation) -> bool:
+    """Whether a promotion to it would bring in something that a rollback took away."""
+    return bool((_fingerprints(target["services"]) - _fingerprints(state.current["services"])) & set(state.rejected))
+
+
+def runs_in_force(state: State) -> list[str]:
+    """The change that brought what is served, and those that have only gated it anew since."""
+    alike = takewhile(lambda each: not _differing(each, state.current), _lineage(state, state.current))
+    return [each["run"] for each in alike]
+
+
+def newest_run(state: State) -> str:
+    """A fleet's rollback takes back the newest of its hosts' runs. One that changed only gates does not count.
+
+    Ids come from the controller's clock, so the order is that of the generations.
+    """
+    if state.last_run and all(each["run"] != state.last_run for each in state.generations):
+        return state.last_run
+    newest = state.last_run
+    for each in state.generations:
+        parent = state.generation(each["parent"])
+        if parent and each["kind"] != "adoption" and _differing(each, parent):
+            newest = each["run"]
+    return newest
+
+
+def _fingerprints(services: dict[str, Member]) -> set[str]:
+    """What a generation is recognised by when it comes again: each of its releases, and its routes as a whole."""
+    return {digest(_shape(services)), *(member["release"] for member in services.values())}

@@ -1,0 +1,149 @@
+"""The host's durable record: its generations, and which one is committed."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from ...base.files import from_record, to_record
+from ...base.records import Twice
+from ...model.machine import Machine
+
+RESERVE_BYTES = 2**20
+Origin = Literal["promotion", "adoption", "rollback"]
+_STORED_AS = {"rolled_back_from": "left", "rolled_back_services": "left_services"}
+
+
+class Member(TypedDict):
+    """One service in a generation."""
+
+    release: str
+    aliases: list[str]
+    gates: dict[str, dict[str, Any]]
+    resolved: dict[str, Any]
+    state: str  # started or stopped
+
+
+class Generation(TypedDict):
+    number: int
+    parent: int | None  # the one that it replaced
+    run: str  # the change that made it, the same on every host
+    kind: Origin
+    time: float
+    services: dict[str, Member]
+    pins: dict[str, str]  # what its branches and tags were resolved to
+
+
+class Unfinished(TypedDict):
+    """A promotion that has neither committed, nor failed and been taken back by its own run."""
+
+    run: str
+    services: list[str]  # that it would have changed
+    ended: float | None  # when the host found it interrupted
+
+
+def _nothing() -> list[Generation]:
+    return [{"number": 0, "parent": None, "run": "", "kind": "promotion", "time": 0, "services": {}, "pins": {}}]
+
+
+@dataclass
+class State:
+    committed: int = 0
+    generations: list[Generation] = field(default_factory=_nothing)
+    gpu_pins: dict[str, str] = field(default_factory=dict)  # index -> UUID
+    last_run: str = ""  # the newest promotion begun here that changes what is served, committed or not
+    rolled_back_from: int | None = None  # until the next promotion commits
+    rolled_back_services: list[str] = field(default_factory=list)  # likewise, those that have gone back
+    rejected: list[str] = field(default_factory=list)  # fingerprints of what rollbacks took away
+    unfinished: Unfinished | None = None
+
+    def generation(self, number: int | None) -> Generation | None:
+        return next((each for each in self.generations if each["number"] == number), None)
+
+    @property
+    def current(self) -> Generation:
+        return next(each for each in self.generations if each["number"] == self.committed)
+
+    def draft(
+        self, services: dict[str, Member], run: str, kind: Origin, pins: dict[str, str], now: float
+    ) -> Generation:
+        """The generation that serves these services: the committed one if it already does, or else a new one."""
+        if services == self.current["services"]:
+            return {**self.current, "pins": pins}
+        number = max(each["number"] for each in self.generations) + 1
+        return Generation(
+            number=number, parent=self.committed, run=run, kind=kind, time=now, services=services, pins=pins
+        )
+
+    def commit(self, generation: Generation) -> None:
+        others = [each for each in self.generations if each["number"] != generation["number"]]
+        self.generations = sorted([*others, generation], key=lambda each: each["number"])
+        self.committed = generation["number"]
+
+
+def started(generation: Generation) -> dict[str, Member]:
+    return {name: member for name, member in generation["services"].items() if member["state"] == "started"}
+
+
+def releases_of(generation: Generation) -> list[str]:
+    return [member["release"] for member in generation["services"].values()]
+
+
+def routes_of(generation: Generation) -> dict[str, str | None]:
+    return {
+        alias: member["release"] if member["state"] == "started" else None
+        for member in generation["services"].values()
+        for alias in member["aliases"]
+    }
+
+
+def _parse(record: dict[str, Any]) -> State:
+    if record["committed"] not in [each["number"] for each in record["generations"]]:
+        raise ValueError("the committed generation is missing")
+    return from_record(State, record, _STORED_AS)
+
+
+def state_record(machine: Machine) -> Twice[State]:
+    return Twice(machine.disk, machine.layout.state / "state.json", machine.layout.copies / "state.copy", _parse)
+
+
+def load_state(machine: Machine) -> State:
+    return state_record(machine).read() or State()
+
+
+def save_state(machine: Machine, state: State, use_reserve: bool = False) -> None:
+    record = {key: value for key, value in to_record(state, _STORED_AS).items() if value or key != "unfinished"}
+    write_with_reserve(machine, lambda: state_record(machine).write(record), use_reserve)
+
+
+def write_with_reserve(machine: Machine, write: Callable[[], object], use_reserve: bool = True) -> None:
+    """A reserve file is kept beside the state, and given up so that a rollback works on a full disk."""
+    disk, reserve = machine.disk, machine.layout.state / "reserve"
+    try:
+        write()
+    except OSError as error:
+        if not (use_reserve and error.errno in (errno.ENOSPC, errno.EDQUOT)) or disk.modified(reserve) is None:
+            raise
+        disk.remove(reserve)
+        try:
+            write()
+        except OSError:
+            _keep_reserve(machine, reserve)
+            raise
+    _keep_reserve(machine, reserve)
+
+
+def _keep_reserve(machine: Machine, reserve: Path) -> None:
+    """It grows with the state. On a full disk it takes back what it can, for the next rollback."""
+    disk = machine.disk
+    size, present = len(disk.read(reserve.with_name("state.json")) or b""), len(disk.read(reserve) or b"")
+    wanted = RESERVE_BYTES * (1 + 3 * size // RESERVE_BYTES)
+    for share in range(16, 0, -1):
+        with suppress(OSError):
+            if wanted * share // 16 > present:
+                disk.write(reserve, bytes(wanted * share // 16), 0o600)
+            return

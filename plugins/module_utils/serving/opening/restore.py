@@ -1,0 +1,67 @@
+"""Making what runs match the committed generation: after a failed promotion, a rollback, a boot or a hang."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from ...base.errors import HearthError
+from ...model.attempt import Attempt
+from ...model.machine import Machine
+from ...model.plan import Step
+from ...model.protocol import Caller, Opened, Restore
+from ...model.release import AdoptedServer
+from ..change.attempt import new_attempt
+from ..change.lease import acting, load_change, save_change
+from ..change.model import Change, Kind
+from ..change.planning import Snapshot, plan_change
+from ..change.routing import reroute
+from ..generation.state import load_state, releases_of, routes_of, started
+from ..release.store import load_releases, lost_notice
+
+
+def open_restore(
+    machine: Machine,
+    run: str,
+    kind: Kind = "restore",
+    record: Attempt | None = None,
+    spare: Collection[str] = (),
+    restart: Collection[str] = (),
+    left: Collection[str] = (),
+) -> Change:
+    """Plan the way to the committed generation. `record` is the evidence to continue. The caller holds the lock."""
+    with suppress(HearthError):  # the routed proof says so, if it is still down then
+        machine.router.ensure_running(machine.layout)
+    state, snapshot = load_state(machine), Snapshot(machine)
+    target, held = state.current, {name for each in state.generations for name in releases_of(each)}
+    adopted = {name for name, each in snapshot.stored.items() if isinstance(each, AdoptedServer)}
+    spare = {*spare, *(adopted - held)}  # its adoption was cut short, so it is still its owner's
+    if unknown := routes_of(target).keys() - snapshot.routes.keys():  # so that they answer 503, and show as down
+        with suppress(HearthError, OSError):
+            reroute(machine, Step("withdraw", routes=dict.fromkeys(unknown)), {})
+            snapshot.routes.update(dict.fromkeys(unknown))
+    plan = plan_change(snapshot, kind, target, target, spare=spare, restart=restart, left=left)
+    record = record or new_attempt(machine, kind, Caller(run, machine.hostname()), target, None, snapshot.stored)
+    change = Change(run, kind, target, plan.steps, record, left=list(left))
+    if kind == "restore" and (replaced := load_change(machine)):
+        change.comparison = replaced.run if replaced.kind == "comparison" else replaced.comparison
+    wanted = [member["release"] for member in started(target).values()]
+    change.failed = {name: lost_notice(name) for name in wanted if name not in snapshot.stored}
+    save_change(machine, change)
+    return change
+
+
+def restore(machine: Machine, caller: Caller, request: Restore) -> Opened:
+    """After the run's own comparison, or its promotion that failed or was refused. No steps if it holds neither."""
+    change = load_change(machine)
+    if change and change.run == caller.run and not change.restoring:
+        with acting(machine, patience=30):
+            change = load_change(machine)
+            if change and change.run == caller.run:
+                if change.done < len(change.steps):  # only a comparison comes here after its last step
+                    change.attempt["error"] = change.attempt["error"] or request.reason
+                releases = load_releases(machine)
+                spare = [name for name in change.failed_gates if not releases[name].cluster]  # for a person to look at
+                steps = open_restore(machine, caller.run, record=change.attempt, spare=spare).upcoming()
+                return Opened(changed=False, lines=[], steps=steps)
+    return Opened(changed=False, lines=[], steps=[])

@@ -1,0 +1,150 @@
+"""Opening a rollback: see that the generation which history.py names can start, take the host, commit, and restore."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from ...base.errors import HearthError
+from ...model.machine import Machine
+from ...model.protocol import Caller, Halt, Overview, Rollback, RollbackOpened
+from ...model.release import is_follower
+from ..actions.finish import brought_back
+from ..change.attempt import close_abandoned, new_attempt
+from ..change.interruption import note_interruption, since_interruption
+from ..change.lease import load_change, save_change, seize, take_over
+from ..change.liveness import is_hung
+from ..change.loading import last_loaded
+from ..change.model import GUARD, Change
+from ..change.obstacles import obstacles
+from ..change.planning import Snapshot, plan_change
+from ..change.rollback_mark import leave_mark
+from ..generation import history
+from ..generation.state import Generation, load_state, save_state
+from ..release.store import load_releases
+from ..reports.overview import overview
+from ..reports.preview import preview
+from .restore import open_restore
+
+HUNG_TARGET = 16  # seconds of silence after which a release that is still loaded is started anew
+_GOING_BACK = ("rollback", "restore")  # any other change is one to take back
+
+
+def rollback(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpened:
+    if caller.check_mode:
+        target, why = _decide(machine, caller, request)
+        snapshot = Snapshot(machine)
+        plan = plan_change(snapshot, "rollback", target, target)
+        titles = [] if plan.idle else [f"  {step.title}" for step in plan.steps]
+        told, diff = preview(snapshot, plan, target)
+        return RollbackOpened(changed=not plan.idle, lines=[why, *titles, *told], steps=[], restored=[], diff=[diff])
+    before = load_state(machine).committed
+    with rolling_back(machine, caller, request) as (change, why):
+        moved = change.target["number"] != before or len(change.steps) > 1
+        restored = brought_back(machine, change)
+    return RollbackOpened(changed=moved, lines=[why], steps=change.upcoming(), restored=restored, diff=[])
+
+
+@contextmanager
+def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterator[tuple[Change, str]]:
+    """Hold the lock, with the rollback open. One that is refused has disturbed nobody.
+
+    The commit comes first, so that whatever interrupts the steps, the host goes on.
+    """
+
+    def outrank() -> None:
+        _decide(machine, caller, request)
+        _mark(machine, caller)
+
+    # A rollout that undoes itself is no emergency, and must not get in the way of one.
+    lock = take_over(machine, caller.run) if request.undoing else seize(machine, outrank)
+    with lock as replaced:  # pylint: disable=contextmanager-generator-missing-cleanup
+        state = load_state(machine)
+        target, why = _decide(machine, caller, request)
+        if not request.undoing:
+            _mark(machine, caller)
+        leaving = None if target == state.current else state.committed
+        if leaving is not None:
+            history.commit_rollback(state, target, request.service)
+            save_state(machine, state, use_reserve=True)
+        note_interruption(machine)
+        if replaced:
+            close_abandoned(machine, replaced.attempt, _ended_by(caller))
+        record = new_attempt(machine, "rollback", caller, target, leaving, load_releases(machine))
+        yield _without_hung_targets(machine, open_restore(machine, caller.run, "rollback", record)), why
+
+
+def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
+    """The guard takes an open promotion back, until this host's turn in the rollback comes."""
+    found, change, committed = overview(machine), load_change(machine), load_state(machine).current
+    if caller.check_mode:
+        return found
+    leave_mark(machine, caller.run, None)
+    if change and _is_promoting(change) and not obstacles(machine, committed, committed, change):
+        _mark(machine, caller)
+        with seize(machine, lambda: None) as replaced:
+            if replaced and _is_promoting(replaced):
+                replaced.attempt["error"] = replaced.attempt["error"] or _ended_by(caller)
+                save_change(machine, replaced, -1)
+    return found
+
+
+def _is_promoting(change: Change) -> bool:
+    return change.kind not in _GOING_BACK and not change.pending
+
+
+def _ended_by(caller: Caller) -> str:
+    return f"A rollback ({caller.run}) ended it."
+
+
+def _mark(machine: Machine, caller: Caller) -> None:
+    change = load_change(machine)
+    leave_mark(machine, caller.run, change.run if change and change.run != GUARD else None)
+
+
+def _to_take_back(change: Change) -> str | None:
+    return change.comparison if change.attempt["kind"] in _GOING_BACK else change.attempt["run"]
+
+
+def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decision:
+    change, state = load_change(machine), load_state(machine)
+    promoting = _to_take_back(change) if change else None
+    try:
+        releases, now, ago = load_releases(machine), machine.clock.time(), since_interruption(machine, state)
+        decision = history.rollback_target(state, releases, asked, promoting, caller.run, now, ago)
+    except history.NoWayBack:
+        if not machine.jobs_running():
+            raise
+        why = f"Generation {state.committed} has nothing before it, and stays. The run that prepares another is ended."
+        decision = history.Decision(state.current, why)
+    _require_startable(machine, decision.target, state.current, change)
+    return decision
+
+
+def _require_startable(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> None:
+    if problems := obstacles(machine, target, committed, change):
+        raise HearthError(
+            f"Generation {target['number']} cannot be started, so nothing was changed. {' '.join(problems)}\n"
+            "Mend that and run again, name another generation with -e promote_rollback_to=N or one service with "
+            "-e promote_rollback_service=NAME, or run site.yml with an inventory that works."
+        )
+
+
+def _without_hung_targets(machine: Machine, change: Change) -> Change:
+    """The way back may still be loaded, and have hung meanwhile. One that is still loading is left to finish."""
+    snapshot, hung = Snapshot(machine), []
+    for name in {step.release for step in change.steps if step.action == "prove_routed"} - snapshot.sleepers.keys():
+        release = snapshot.stored.get(name or "")
+        server = release and snapshot.servers[release.id]
+        if release and server and server.state == "running" and not is_follower(release):
+            with suppress(HearthError):  # its own steps say so
+                loaded = last_loaded(machine, release.id) == server.invocation
+                hung += [release] if loaded and is_hung(machine, release, HUNG_TARGET) else []
+            save_change(machine, change)
+    if hung:
+        restart, names = [each.service for each in hung], [each.id for each in hung]
+        change = open_restore(machine, change.run, "rollback", change.attempt, restart=restart)
+        change.steps = [replace(step, hung=step.release in names) for step in change.steps]
+        save_change(machine, change)
+    return change

@@ -1,0 +1,147 @@
+"""Tie each wanted service to this host: exact commits, a build, checkpoints and GPU UUIDs. Reads only."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+from ...base.errors import HearthError
+from ...base.system.secrets import without_login
+from ...model.build import Integrity
+from ...model.findings import error
+from ...model.machine import Machine
+from ...model.protocol import Inventory
+from ...model.release import AdoptedServer, Identity
+from ...model.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
+from ...provision.build.identity import build_id, is_pinned
+from ...provision.gpu import select
+from ...sglang import faults
+from ...sglang.flags import check_off
+from ...sglang.resolved.parallelism import with_tp_size
+from . import cache_size
+from .adapters import FLAG, ROLE
+from .folders import CheckpointMaker
+
+
+@dataclass
+class Candidate:
+    service: ServiceSpec
+    engine: EngineSpec  # pinned
+    build_id: str
+    build: dict[str, Any] | None  # None until it is built
+    checkpoints: dict[str, dict[str, Any]]  # by role: asked, spec (pinned), and checkpoint.api.status
+    cuda_home: str | None
+    identity: Identity
+    sizing: cache_size.Sizing | None
+
+
+class Binding:
+    """The wanted services and adopted servers, as they would be on this host. `pins` and `gpu_pins` are the host's."""
+
+    def __init__(
+        self, machine: Machine, asked: Inventory, facts: dict[str, Any], pins: dict[str, str], gpu_pins: dict[str, str]
+    ) -> None:
+        self._machine, self._settings, self._facts = machine, asked["settings"], facts
+        self._refresh, self._maker = asked["update_pins"], CheckpointMaker(machine)
+        self._known = {**({} if self._refresh else pins), **asked["pins"]}
+        self.pins: dict[str, str] = {}
+        self.trees: dict[str, str] = {}  # pins that no generation keeps, and no other host shares
+        self.gpu_pins = {} if asked["update_gpu_pins"] else dict(gpu_pins)
+        self.gpu_problems: list[str] = []  # GPUs that cannot be named yet, or at all
+        self.findings: list[Finding] = []
+        self.candidates: list[Candidate] = []
+        self._integrity: dict[str, Integrity] = {}
+        for service in asked["wanted"]["services"]:
+            try:
+                self.candidates.append(self._candidate(service))
+            except HearthError as failure:
+                self.findings.append(error("pin", f"{service['name']}: {failure}"))
+        self.adopted = [(spec, AdoptedServer.of(spec, self._gpus(spec["gpus"]))) for spec in asked["wanted"]["adopt"]]
+        self.idle_gpus = self._gpus(asked["wanted"]["idle_gpus"])
+
+    def integrity(self, candidate: Candidate) -> Integrity:
+        """What was edited in its build."""
+        name = candidate.build_id
+        if name not in self._integrity and is_pinned(candidate.engine):
+            self._integrity[name] = self._machine.builds.inspect(self._machine.layout, name)
+        return self._integrity.get(name, Integrity())
+
+    def _candidate(self, service: ServiceSpec) -> Candidate:
+        machine, gpus = self._machine, self._gpus(service["gpus"], needed=service["state"] == "started")
+        if gpus != ["all"]:  # which is what is left of `all` until there is a driver
+            service = {**service, "args": with_tp_size(service["args"], len(gpus))}
+        engine = self._engine(service["engine"])
+        name = build_id(engine) if is_pinned(engine) else "unresolved"
+        build = machine.builds.status(machine.layout, name) if is_pinned(engine) else None
+        asked = {"model": service["checkpoint"], "draft": service["draft"]}
+        asked.update({ROLE + name: spec for name, spec in service["adapters"].items()})
+        found = {role: self._checkpoint(spec) for role, spec in asked.items() if spec}
+        on_toolkit = service["device"] == "cuda" and "image" not in engine
+        cuda_home = machine.cuda_home(self._settings["cuda"]) if on_toolkit else None
+        version = engine.get("version") or (build or {}).get("version")
+        sizing = cache_size.size(
+            service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"]
+        )
+        service = sizing.service if sizing else service
+        used = {role: self._maker.of(service["name"], each) for role, each in found.items()}
+        identity = Identity.of(service, gpus, name, used, cuda_home)
+        if build and service["state"] == "started":
+            self._judge(service, build)
+        return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)
+
+    def _judge(self, service: ServiceSpec, build: dict[str, Any]) -> None:
+        """Say what the controller could not, since it did not know this build."""
+        found = list(check_off(build["flags"], service["switched_off"], build["version"])) if build.get("flags") else []
+        if service["args"].get("enable-lora") or service["args"].get(FLAG):
+            found += [error("adapters", text) for text in faults.shared_pages(service["args"], build["version"])]
+        self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
+
+    def _gpus(self, asked: list[int | str] | str, needed: bool = True) -> list[str]:
+        if not asked:
+            return []
+        try:
+            uuids, pins = select.pin(asked, self._facts, self.gpu_pins)
+        except HearthError as failure:
+            self.gpu_problems += [str(failure)] if needed else []
+            listed: list[Any] = [asked] if isinstance(asked, str) else asked
+            return [self.gpu_pins.get(str(gpu), str(gpu)) for gpu in listed]
+        self.gpu_pins.update(pins)
+        return uuids
+
+    def _engine(self, spec: EngineSpec) -> EngineSpec:
+        if is_pinned(spec):
+            return spec
+        if "path" in spec:
+            return self._tree(spec)
+        key = "image" if "image" in spec else "ref"
+        name = f"image {spec['image']}" if "image" in spec else f"git {without_login(spec['git'])} {spec.get('ref')}"
+        if name not in self._known:
+            pinned = self._machine.builds.pin(spec, self._machine.layout, self._settings["sglang_build"], self._refresh)
+            if not is_pinned(pinned):
+                return pinned  # the build resolves it, once git or the container runtime is installed
+            self._known[name] = cast("dict[str, str]", pinned)[key]
+        self.pins[name] = self._known[name]
+        return cast(EngineSpec, {**spec, key: self._known[name]})
+
+    def _tree(self, spec: EngineSpec) -> EngineSpec:
+        """Pinned for one run only, so that an edit during the run belongs to the next."""
+        name = f"tree {spec['path']} {spec.get('kernels')}"
+        if name not in self._known:
+            pinned = self._machine.builds.pin(spec, self._machine.layout, self._settings["sglang_build"], False)
+            if not is_pinned(pinned):
+                return pinned
+            self._known[name] = pinned["tree"]
+        self.trees[name] = self._known[name]
+        return {**spec, "tree": self._known[name]}
+
+    def _checkpoint(self, asked: CheckpointSpec) -> dict[str, Any]:
+        checkpoints, store, spec = self._machine.checkpoints, self._machine.layout.checkpoints, asked
+        if "repo" in asked:
+            name = f"checkpoint {asked['repo']} {asked['revision']}"
+            if name not in self._known:
+                pinned = checkpoints.pin(asked, store, self._settings["checkpoint"], self._refresh)
+                self._known[name] = pinned["revision"]
+            if self._known[name] != asked["revision"]:
+                self.pins[name] = self._known[name]
+            spec = {**asked, "revision": self._known[name]}
+        return {"asked": asked, "spec": spec, **checkpoints.status(spec, store)}

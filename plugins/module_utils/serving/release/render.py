@@ -1,0 +1,154 @@
+"""Turn a candidate, whose build and checkpoints are on the disk, into a release with a unit. Writes nothing."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...base.files import digest
+from ...base.layout import SERVICE_USER, Layout, agent_command
+from ...base.system.secrets import masked, scrub, shown
+from ...base.system.systemd import command_line, environment_file
+from ...model.config import HostConfig
+from ...model.release import Identity, Named, OwnedFile, StoredRelease
+from ...model.specs import STORAGE_DIR
+from ...provision.build.launch import cuda_runtime, launch
+from ...sglang import share as budget
+from ...sglang.flags import spelt_off, to_argv
+from ...sglang.sleep import SAVER
+from . import launcher, shield
+from .adapters import loading_flags
+from .binding import Candidate
+from .sleepers import record_path
+from .unit import render_unit, with_stop_timeout
+
+# Flags that change what the bytes of a stored KV page mean. SGLang's own keys leave most of them out.
+_KV_SHAPE = (
+    "dtype",
+    "quantization",
+    "layout",
+    "page-size",
+    "-size",
+    "dp-attention",
+    "override",
+    "speculative-algorithm",
+    "lora-paths",
+)
+_BALANCE_CHECK = "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"  # it refuses cards that are not equally full
+
+
+def start_environment(layout: Layout, release_id: str) -> Path:
+    """The file for what is worked out anew at each start."""
+    return layout.run / "env" / release_id
+
+
+def kv_key(release: Identity) -> str:
+    """Names the disk tier: pages written for other weights, KV type, layout, parallelism or build are never read."""
+    shape = {
+        flag: value
+        for flag, value in release.args.items()
+        if any(part in flag for part in _KV_SHAPE) and flag not in ("hicache-size", "chunked-prefill-size")
+    }
+    return digest([release.engine["build"], [each["identity"] for each in release.checkpoints.values()], shape])
+
+
+def without_shared_stores(args: dict[str, Any]) -> dict[str, Any]:
+    """Without the flags through which an unproven engine's KV pages would reach a store that others read."""
+    shared = ["hicache-storage-backend-extra-config", "enable-lmcache", "kv-events-config"]
+    shared += ["hicache-storage-backend"] if args.get("hicache-storage-backend") != "file" else []
+    return {flag: value for flag, value in args.items() if flag not in shared}
+
+
+def render(
+    layout: Layout, candidate: Candidate, port: int, gpu_groups: Sequence[str], key: str | None = None
+) -> StoredRelease:
+    """The whole release, with the text of its files."""
+    release, build, key = candidate.identity, candidate.build or {}, key or f"sk-{secrets.token_urlsafe(32)}"
+    folder = layout.releases / release.id
+
+    def for_engine(content: str) -> OwnedFile:
+        return OwnedFile(content=content, mode=0o640, group=SERVICE_USER)
+
+    # SGLang takes its key from a flag or a config file, and a flag would show in the process list.
+    files = {str(folder / "config.yaml"): for_engine(f"api-key: {json.dumps(key)}\n")}
+    args: dict[str, Any] = {"model-path": release.checkpoints["model"]["path"]}
+    args.update({"served-model-name": release.served_name, "host": "127.0.0.1", "port": port})
+    args.update({"config": str(folder / "config.yaml"), **release.args, **spelt_off(build, release.switched_off)})
+    secret_args = {flag: value for flag, value in release.secrets["args"].items() if flag in args}
+    args = {flag: value for flag, value in args.items() if flag not in secret_args}
+    files.update({path: for_engine(text) for path, text in shield.files(folder, release, key, secret_args).items()})
+    if "draft" in release.checkpoints:
+        args["speculative-draft-model-path"] = release.checkpoints["draft"]["path"]
+    args.update(loading_flags(release))
+    for flag, file in candidate.service["files"].items():
+        args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")
+        files[args[flag]] = for_engine(file["content"])
+
+    caches, env = [str(layout.cache / "jit" / candidate.build_id)], {**release.env, **release.secrets["env"]}
+    if args.get("hicache-storage-backend") == "file":
+        caches.append(str(Path(env.get(STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
+        env[STORAGE_DIR] = caches[-1]
+    readable = [str(folder), *(each["path"] for each in release.checkpoints.values())]
+    mounts = {"ro": readable, "rw": caches}
+    if args.get(SAVER) and build["kind"] != "image" and (runtime := cuda_runtime(build, candidate.cuda_home)):
+        env["LD_PRELOAD"] = ":".join(filter(None, [env.get("LD_PRELOAD"), runtime]))
+    before = []
+    if release.gpu_share:
+        share = budget.Share.of(release.gpu_share, args)
+        before = agent_command(layout, *launcher.words(layout, share, port, release.gpus))
+        args.pop(budget.FLAG, None)
+        env = {_BALANCE_CHECK: "0", **env, launcher.SHARE_VARIABLE: str(release.gpu_share)}
+    guarded = {**build, "command": shield.inside(folder, build)}
+    process = launch(guarded, release.unit, to_argv(args), env, release.gpus, mounts, candidate.cuda_home, caches[0])
+    process["argv"] = [*before, *shield.around(folder, process["argv"])]
+    files[str(folder / "environment")] = OwnedFile(content=environment_file(process["env"]), mode=0o600, group=None)
+    env_files = [start_environment(layout, release.id), folder / "environment"]
+    asleep = record_path(layout, release.id) if args.get(SAVER) else None  # its successor has the cards then
+    groups = gpu_groups if release.gpus else ()
+    text = render_unit(release.id, dict(process), env_files, readable, caches, groups, asleep, release.service)
+    files[str(layout.units / release.unit)] = OwnedFile(content=text, mode=0o644, group=None)
+
+    stored = StoredRelease(
+        **vars(release),
+        port=port,
+        key=key,
+        files=files,
+        caches=caches,
+        python=process["python"],
+        process_env=process["env"],
+        as_root=process["as_root"],
+        gpu_names={},
+    )
+    stored.engine = {**release.engine, **{name: build.get(name) for name in ("version", "commit", "image")}}
+    stored.engine["patches"] = [patch["name"] for patch in build["patches"]]
+    if build["kind"] == "image":
+        return replace(stored, container=release.unit.removesuffix(".service"), runtime=build["runtime"])
+    return stored
+
+
+def revised(config: HostConfig, release: StoredRelease, wanted: Named | None = None) -> StoredRelease:
+    """With today's values of what is no part of its name, and can change under a running engine."""
+    path = str(config.layout.units / release.unit)
+    files = {name: file.copy() for name, file in release.files.items()}
+    files[path]["content"] = with_stop_timeout(files[path]["content"], config.stop_timeout)
+    return replace(release, files=files, memory=(wanted or release).memory)
+
+
+def shown_files(layout: Layout, release: StoredRelease) -> dict[str, str]:
+    """Its unit and its environment, by path and without secrets. The other files hold its key, or the user's text."""
+
+    def words(flag: str, value: Any) -> str:
+        return command_line(["", *to_argv({flag: value})]).removeprefix('""')
+
+    path = str(layout.units / release.unit)
+    unit = release.files[path]["content"]
+    for flag, value in release.args.items():
+        hidden = shown(flag, value)
+        if not isinstance(value, bool) and hidden not in (value, json.dumps(value)) and words(flag, value):
+            unit = unit.replace(words(flag, value), words(flag, hidden))
+    env = {name: masked(name, value, name in release.secrets["env"]) for name, value in release.process_env.items()}
+    return {path: scrub(unit), str(layout.releases / release.id / "environment"): environment_file(env)}

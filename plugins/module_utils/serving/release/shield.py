@@ -1,0 +1,64 @@
+"""The files with which a release protects its host from callers, and its secrets from the journal.
+
+They are copies of the package `shield`, so they need no patch, and fit wheels, git builds and images alike.
+"""
+
+from __future__ import annotations
+
+import json
+import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...base.layout import Layout, agent_command
+from ...base.system.secrets import pattern
+from ...model.release import Identity
+from ...sglang.flags import to_argv
+
+_MODULES = ("entry", "fetch", "log", "media", "ranks")
+_SERVE = """\
+# Written by hearth.sglang.
+import pathlib
+import sys
+
+here = pathlib.Path(__file__).parent
+sys.path.append(str(here))
+from hearth_shield import entry
+
+policy = entry.install(here / "policy.json")
+if __name__ == "__main__":
+    entry.serve(policy)
+"""
+
+
+def files(folder: Path, release: Identity, key: str, secret_args: dict[str, Any]) -> dict[str, str]:
+    """By path."""
+    from ...sglang.shield import entry  # with asyncio, which a survey does not need
+
+    only = release.args.get("allowed-media-domains") or []
+    policy = entry.Policy(
+        media={
+            "private": release.media_hosts,
+            "only": [str(name).lower().strip("[].") for name in (only if isinstance(only, list) else [only])],
+            "most_bytes": int(float(release.args.get("media-url-max-file-size-mb", 64)) * 2**20),
+        },
+        across_hosts=bool(release.cluster),
+        secret_words=to_argv(secret_args),
+    )
+    texts = {"serve.py": _SERVE, "policy.json": json.dumps(policy), "hearth_shield/__init__.py": ""}
+    texts["hidden.re"] = pattern([key, *release.secrets["texts"]])
+    for name in _MODULES:
+        texts[f"hearth_shield/{name}.py"] = (pkgutil.get_data(entry.__name__, f"{name}.py") or b"").decode()
+    return {str(folder / name): text for name, text in texts.items()}
+
+
+def inside(folder: Path, build: dict[str, Any]) -> list[str]:
+    """The build's command, run through serve.py."""
+    python, command = build["python"], build["command"]
+    return [python, str(folder / "serve.py"), *(command[1:] if command[0] == python else command)]
+
+
+def around(folder: Path, argv: Sequence[str]) -> list[str]:
+    """A unit's command, with what it prints filtered."""
+    return [agent_command(Layout())[0], "-I", str(folder / "hearth_shield/log.py"), str(folder / "hidden.re"), *argv]

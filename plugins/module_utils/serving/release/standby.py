@@ -1,0 +1,86 @@
+"""How each release that a promotion replaces could wait on standby, or why it cannot. Reads only."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+from ...base.errors import HearthError
+from ...base.progress import human_bytes
+from ...model.machine import Machine
+from ...model.release import Release, StoredRelease
+from ...model.specs import ServiceSpec
+from ...sglang.sleep import EVERYTHING, FLAGS, POOLS
+from .binding import Candidate
+from .sleepers import Rest
+
+RESIDUE = 2_500_000_000  # CUDA's context, graphs and workspaces; 0.9 to 2.1 GiB were measured on an H100
+# A release sizes its pools once, from what is free as it starts. These are the shares of them that it must keep.
+KEPT_BESIDE_WEIGHTS, KEPT_AT_LEAST = 0.9, 0.5
+Estimate = Callable[[int], Mapping[str, Any]]  # the successor's fit, with so many bytes of each card taken
+
+
+class Choice(NamedTuple):
+    rest: Rest | None
+    why_not: str = ""
+
+
+def choose(
+    machine: Machine,
+    old: Release,
+    new: Candidate,
+    cards: Sequence[Mapping[str, Any]],
+    taken: Collection[str],
+    estimate: Estimate,
+    room: bool = False,
+) -> Choice:
+    """`cards` are the old release's, and `taken` are those that other services want, or that must be idle.
+
+    `room` says that its share fits beside all that is wanted.
+    """
+    successor = new.identity.id
+    if not isinstance(old, StoredRelease):
+        return Choice(None, "it is an adopted server")
+    if old.cluster or new.identity.cluster:
+        return Choice(None, "a model across several hosts has no standby")
+    if old.gpu_share and room:
+        return Choice(Rest(successor=successor, tags=[], copy=0, stays=0))
+    if (old.gpu_share or new.identity.gpu_share) and set(old.gpus) & {*taken, *new.identity.gpus}:
+        return Choice(None, "there is no room for it to stay loaded, and nothing sleeps on a shared card")
+    if set(old.gpus) & set(taken):
+        return Choice(None, "its cards are wanted for something else")
+    if not set(old.gpus) & set(new.identity.gpus):
+        return Choice(Rest(successor=successor, tags=[], copy=0, stays=0))
+    if not all(old.args.get(flag) for flag in FLAGS):
+        return Choice(None, "it was started without standby. The key helps from the following change on")
+    if len(old.gpus) > 1 and not machine.config.standby_ranks:
+        return Choice(None, "sleeping is untried with several ranks, and may hang (sglang_service_standby_ranks)")
+    if any(card.get("unified") for card in cards):
+        return Choice(None, "its GPU has no memory but the host's")
+    try:
+        weights, alone = _weights(machine, old, cards), estimate(0)
+        if _keeps(alone, estimate(weights + RESIDUE), KEPT_BESIDE_WEIGHTS) and alone["kv_tokens"]:
+            return Choice(Rest(successor=successor, tags=POOLS, copy=0, stays=weights + RESIDUE))
+        if _keeps(alone, estimate(RESIDUE), KEPT_AT_LEAST):
+            return Choice(Rest(successor=successor, tags=EVERYTHING, copy=weights * len(old.gpus), stays=RESIDUE))
+    except HearthError as error:
+        return Choice(None, f"its memory could not be counted: {str(error).rstrip('.')}")
+    return Choice(None, f"{successor} needs the {human_bytes(RESIDUE)} that it would leave on each card")
+
+
+def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Mapping[str, Any]]) -> int:
+    """Bytes on each card, a draft model's included."""
+    from ...sglang.fit import api as fit
+
+    store = machine.layout.checkpoints
+    found = {role: machine.checkpoints.describe(each["spec"], store, {}) for role, each in release.checkpoints.items()}
+    service = {"name": release.service, "args": release.args, "env": release.env, "engine": release.engine}
+    return int(fit.estimate(cast(ServiceSpec, service), found["model"], cards, found.get("draft"))["weights_per_gpu"])
+
+
+def _keeps(alone: Mapping[str, Any], beside: Mapping[str, Any], share: float) -> bool:
+    def troubles(estimate: Mapping[str, Any]) -> set[tuple[str, str]]:
+        return {(finding["code"], finding["level"]) for finding in estimate["findings"]}
+
+    pools = all((beside.get(key) or 0) >= share * (alone.get(key) or 0) for key in ("kv_tokens", "state_pool_bytes"))
+    return pools and troubles(beside) <= troubles(alone)

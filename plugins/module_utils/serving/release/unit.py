@@ -1,0 +1,93 @@
+"""The systemd unit of a release."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...base.layout import SERVICE_USER
+from ...base.system.systemd import command_line, quote
+from ...model.release import REHEARSAL, TRIAL
+
+# No PrivateDevices (GPUs), no MemoryDenyWriteExecute (JIT), no ProcSubset (the driver reads /proc/driver).
+_HARDENING = f"""\
+User={SERVICE_USER}
+Group={SERVICE_USER}
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+ProtectSystem=strict
+ProtectHome=read-only
+PrivateTmp=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+ProtectControlGroups=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+"""
+# SGLang 0.5.11 ends an orderly stop and a crash alike, by sending itself SIGKILL, which a container runtime reports as
+# 137. So the status cannot tell them apart. systemd sets MAINPID for ExecStop only if the engine was still running.
+_UNASKED_END = '[ -n "$MAINPID" ] || { echo "The engine ended unasked: $EXIT_CODE, $EXIT_STATUS."; exit 1; }'
+
+
+def with_stop_timeout(text: str, seconds: float) -> str:
+    """A unit's text, of this version or an earlier one. To systemd, 0 would mean no limit."""
+    return re.sub(r"(?m)^TimeoutStopSec=.*$", f"TimeoutStopSec={max(1, math.ceil(seconds))}", text)
+
+
+def render_unit(
+    release_id: str,
+    launch: dict[str, Any],
+    env_files: Sequence[Path],
+    read_only: Sequence[str],
+    writable: Sequence[str],
+    groups: Sequence[str] = (),
+    unless: Path | None = None,
+    service: str | None = None,
+) -> str:
+    """`launch` is from engine.launch. The unit has no [Install]: at boot the guard starts what is committed.
+
+    It does not start, or start again after a crash, while the file `unless` exists.
+    """
+    lines = [
+        "# Written by hearth.sglang. Change the inventory, not this file.",
+        "[Unit]",
+        f"Description=SGLang release {release_id}",
+        "After=network.target nvidia-persistenced.service nvidia-fabricmanager.service nvidia-cdi-refresh.service",
+        "RequiresMountsFor=" + " ".join(quote(path) for path in [*read_only, *writable]),
+        "StartLimitIntervalSec=3600",
+        "StartLimitBurst=5",
+        "",
+        "[Service]",
+        "Type=exec",
+        # The first file holds what is worked out at each start; the release's own values win.
+        *(f"EnvironmentFile={'-' * (n == 0)}{str(path).replace('%', '%%')}" for n, path in enumerate(env_files)),
+        *(["ExecCondition=" + command_line(["/bin/sh", "-c", '[ ! -e "$0" ]', str(unless)])] if unless else []),
+        *(["ExecStartPre=" + command_line(launch["start_pre"])] if launch.get("start_pre") else []),
+        "ExecStart=" + command_line(launch["argv"]),
+        "SuccessExitStatus=SIGKILL 137",
+        "ExecStop=" + command_line(["/bin/sh", "-c", _UNASKED_END]),
+        *(["ExecStopPost=-" + command_line(launch["stop_post"])] if launch.get("stop_post") else []),
+        "# SGLang can exit with status 0 after a worker crashed.",
+        "Restart=always",
+        "RestartSec=3",
+        "KillMode=mixed",
+        "TimeoutStopSec=60",
+        "LimitMEMLOCK=infinity",
+        "LimitNOFILE=1048576",
+        "LimitCORE=0",
+        "TasksMax=infinity",
+    ]
+    if release_id.endswith((REHEARSAL, TRIAL)):
+        lines += ["# It has no callers, so it yields at once.", "KillSignal=SIGKILL", "Restart=no"]
+    elif service:  # `journalctl -f -t` follows this name across releases; a pattern for -u misses later units
+        lines.append(f"SyslogIdentifier=sglang-{service}")
+    if not launch["as_root"]:
+        lines.append(_HARDENING + "ReadWritePaths=" + " ".join(quote(path) for path in writable))
+        # PrivateTmp would hide a folder that the user keeps there.
+        lines += [f"BindReadOnlyPaths={quote(path)}" for path in read_only if path.startswith(("/tmp/", "/var/tmp/"))]
+        if groups:
+            lines.append("SupplementaryGroups=" + " ".join(groups))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,89 @@
+"""Where a host stands: what a fleet's rollback needs to know, and what ends a run."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from typing import Any
+
+from ...base.errors import HearthError
+from ...model.machine import Machine
+from ...model.protocol import Overview
+from ...model.release import Release, StoredRelease
+from ..change.lease import load_change
+from ..change.model import Change
+from ..change.rollback_mark import last_rollback
+from ..change.routing import current_routes
+from ..generation import history
+from ..generation.state import Generation, Member, State, load_state, releases_of, started
+from ..release.adapters import adapters_of
+from ..release.store import load_releases
+
+_QUESTION = "What is the capital of France?"
+# The health gate has just had the right answer to this, also without sampling.
+_CHAT = {"messages": [{"role": "user", "content": f"{_QUESTION} Answer with one word."}], "temperature": 0}
+_THINKING_TOKENS = 4096  # a model that reasons first would spend a small limit before its answer
+_EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
+    "chat": ("/v1/chat/completions", {**_CHAT, "max_tokens": 64}),
+    "embedding": ("/v1/embeddings", {"input": _QUESTION}),
+    "rerank": ("/v1/rerank", {"query": _QUESTION, "documents": ["Cats are pets.", "Paris is the capital of France."]}),
+}
+
+
+def live_generation(state: State, change: Change | None) -> Generation:
+    """The one that has the routes while no change is being carried out."""
+    return change.target if change and change.pending else state.current
+
+
+def overview(machine: Machine) -> Overview:
+    state, change, releases = load_state(machine), load_change(machine), load_releases(machine)
+    live = started(live_generation(state, change))
+    serves = _serves(machine, live, releases)
+    if change and change.pending:
+        serves = f"again if change {change.run} is not approved. Until then, that change serves {serves}"
+    examples: dict[str, tuple[Release, str]] = {}  # kind -> a release, and its alias
+    for member in live.values():
+        if member["aliases"] and member["release"] in releases:
+            release = releases[member["release"]]
+            examples.setdefault(release.kind, (release, min(member["aliases"], key=adapters_of(release).__contains__)))
+    calls = [_how_to_call(machine, release, alias) for release, alias in examples.values()]
+    recent = [each for each in (history.previous(state, state.current), state.current) if each]
+    found = [releases[name] for each in recent for name in releases_of(each) if name in releases]
+    return Overview(
+        generation=state.committed,
+        run=state.current["run"],
+        undoable=[*history.runs_in_force(state), *([change.attempt["run"]] if change else [])],
+        newest_run=change.run if change and change.kind == "promotion" else history.newest_run(state),
+        last_rollback=last_rollback(machine)["run"],
+        services=sorted({*history.services_known(state), *(change.target["services"] if change else ())}),
+        serves=serves,
+        call=["Try it on the host:", *calls] if calls else [],
+        clusters={each.service: {"hosts": each.cluster["hosts"]} for each in found if each.cluster},
+    )
+
+
+def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> str:
+    """A service is down if one of its aliases leads to no running engine."""
+    routes, served, down = current_routes(machine), [], []
+    running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
+    for name, member in members.items():
+        owners = {routes.get(alias) for alias in member["aliases"]} or {member["release"]}
+        if owners <= running or (None not in owners and not owners & releases.keys()):  # a lost record tells nothing
+            served.append(f"{name} ({', '.join(member['aliases']) or 'no alias'})")
+        else:
+            down.append(name)
+    return (", ".join(served) or "nothing") + (f". Down: {', '.join(down)}" if down else "")
+
+
+def _how_to_call(machine: Machine, release: Release, alias: str) -> str:
+    path, fields = _EXAMPLES[release.kind]
+    if release.kind == "chat" and isinstance(release, StoredRelease) and release.args.get("reasoning-parser"):
+        fields = {**fields, "max_tokens": _THINKING_TOKENS}
+    body = shlex.quote(json.dumps({"model": alias, **fields}))
+    try:
+        url = machine.router.public_url(machine.layout) + path
+        words = machine.router.curl_over_tls(machine.layout, url) if url.startswith("https:") else [url]
+    except HearthError as error:  # a hint is no reason to stop a rollback, or the run that would mend this
+        return str(error)
+    key = ' -H "Authorization: Bearer $API_KEY"' if machine.router.needs_key(machine.layout) else ""
+    return f"curl -sS {shlex.join(words)}{key} -H 'Content-Type: application/json' -d {body}"

@@ -1,0 +1,35 @@
+"""The guard's code after a power cut."""
+
+import os
+
+import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import setup
+
+from tests.unit.agent.filled import archive
+
+VERSION = f"{1:012x}"
+
+
+def test_the_code_is_whole_and_on_the_disk_before_it_becomes_current(bare, monkeypatch):
+    bare.set_up()
+    folder, seen = bare.layout.opt / "agent", []
+
+    def flush(_path):
+        seen.append((os.readlink(folder / "current"), setup._is_sound(folder / f"{2:012x}")))
+
+    monkeypatch.setattr(setup, "flush", flush)
+    bare.set_up()
+    assert seen == [(VERSION, True)] and os.readlink(folder / "current") == f"{2:012x}"
+
+
+@pytest.mark.parametrize("pattern", ["main.py", "answer.sh", "SHA256SUMS", "hearth/*/main.py", "hearth/*/*/*.pyc"])
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 20)])
+def test_damage_is_noticed_and_repaired(bare, pattern, damage):
+    bare.set_up()
+    assert setup.is_installed(bare.machine.config, VERSION)
+    (path,) = (bare.layout.opt / "agent/current").glob(pattern)
+    size = path.stat().st_size
+    damage(path)
+    assert not setup.is_installed(bare.machine.config, VERSION)
+    setup.install(bare.machine.config, VERSION, archive())
+    assert setup.is_installed(bare.machine.config, VERSION) and path.stat().st_size == size

@@ -1,0 +1,73 @@
+"""The engine double, the estimates and the readers of logs, against what `make gpu` recorded on an H100."""
+
+import json
+import re
+from itertools import groupby
+from pathlib import Path
+
+import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.reports.progress import phase_in
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.diagnosis import Cause, diagnose
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache import allocation
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.share import Share
+
+from tests.doubles.engine_contract import REQUESTS, ask, differences, host_hit
+from tests.gpu.test_sharing import CHAT, EMBED, SHARES
+from tests.gpu.test_stages import FULL_SIZE
+from tests.unit.proof.gates.rig import KEY, double
+from tests.unit.proof.gates.test_contract import recorded
+from tests.unit.sglang.fit.test_estimate import EARLY, H100, recipe
+
+STAGES = json.loads((Path(__file__).parents[3] / "gpu/recorded/h100.json").read_text())["stages"]
+REPLIES = STAGES["cache"]["replies"]
+
+
+def logged(stage, pattern):
+    return float(re.search(pattern, "\n".join(STAGES[stage]["sizes"]))[1])
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_the_double_differs_only_where_the_version_that_it_imitates_does(name):
+    with double() as (target, _engine):
+        found = differences(ask(name, target.url, target.model, KEY), REPLIES[name])
+    assert set(found) <= set(differences(recorded(name), REPLIES[name]))
+
+
+def test_the_double_reports_a_hit_in_host_memory_as_sglang_does():
+    with double() as (target, _engine):
+        reply = host_hit(target.url, target.model, KEY)
+    assert differences(reply, REPLIES["host-hit"]) == []
+    for each in (reply, REPLIES["host-hit"]):
+        assert json.loads(each["body"])["sglext"]["cached_tokens_details"]["host"] > 0
+
+
+def test_the_phases_of_a_start_are_named_in_order():
+    log = STAGES["install"]["start_log"]
+    phases = [phase for phase, _lines in groupby(phase_in(log[:end]) for end in range(len(log)))]
+    first = ["setting up", "connecting its workers", "loading weights", "allocating the cache", "capturing graphs"]
+    assert phases[:5] == first and phases[-1] == "warming up"
+    assert allocation.pools(log) == [6]
+
+
+@pytest.mark.parametrize("stage", ["rehearsal", "old-flags"])
+def test_a_real_lack_of_memory_is_diagnosed(stage):
+    assert diagnose(STAGES[stage]["rehearsal"]["log"]).cause is Cause.MEMORY
+
+
+def test_the_estimate_has_the_fraction_that_sglang_chose_for_the_old_flags():
+    result = recipe("qwen3.6-27b-mtp", H100, args={"max-running-requests": None, "mem-fraction-static": None})
+    assert result["memory_fraction"] == pytest.approx(logged("old-flags", r"mem_fraction_static=(\S+)"), abs=0.006)
+
+
+@pytest.mark.parametrize("name", FULL_SIZE)
+def test_the_estimate_has_the_pools_that_a_recipe_got(name):
+    result, stage = recipe(name, H100, engine=EARLY, args=FULL_SIZE[name]), f"recipe-{name}"
+    assert result["kv_tokens"] == pytest.approx(logged(stage, r"max_total_num_tokens=(\d+)"), rel=0.005)
+    assert "error" not in [finding["level"] for finding in result["findings"]]
+
+
+@pytest.mark.parametrize(("name", "token_bytes", "weights"), [(CHAT, 40_960, 724e6), (EMBED, 9_216, 45e6)])
+@pytest.mark.parametrize("stage", ["sharing", "sharing-order", "sharing-restart"])
+def test_the_first_and_the_second_engine_on_a_card_each_got_their_share(stage, name, token_bytes, weights):
+    wanted = Share.of(SHARES[name], {}).size([{**H100, "memory_used": 0}]).wanted
+    assert STAGES[stage]["tokens"][name] * token_bytes + weights == pytest.approx(wanted, rel=0.01)
