@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from . import faults, pooling, sleep
+from . import access, faults, pooling, sleep
 from .chat import Chat, Completion, Event
 from .core import Engine, Refusal, log
 from .prefixes import tokenize
@@ -22,7 +22,6 @@ from .responses import Responses
 
 _APIS = {"/v1/chat/completions": Chat, "/v1/completions": Completion, "/v1/responses": Responses}
 _HEALTH = ("/health", "/health_generate", "/ready")
-_KEYLESS = ("/health", "/ready", "/metrics", "/double/")
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -52,11 +51,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, engine = self.path.partition("?")[0], self.server.engine
-        raw, key = self._read_body(), engine.settings["api_key"]
-        key = (path in sleep.ROUTES and engine.settings["admin_api_key"]) or key
+        raw = self._read_body()
         try:
-            if key and not path.startswith(_KEYLESS) and self.headers.get("Authorization") != f"Bearer {key}":
-                self._send(401, {"error": "Unauthorized"})
+            if refusal := access.refusal(path, self.headers.get("Authorization"), engine.settings):
+                self._send(refusal, {"error": "Unauthorized"})
             elif self.command == "POST" and path in {*_APIS, *pooling.ROUTES} and not engine.settings["node_rank"]:
                 self._generate(path, raw)
             else:

@@ -7,11 +7,14 @@ import socket
 import subprocess
 import time
 import urllib.request
+import zipfile
 
 from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_atomic
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import uv
 
 from tests.doubles import wheelhouse
+
+READ_VERSIONS = ("0.5.11", "0.5.23", "1.0.1")  # those whose source the collection is held to
 
 
 def patch(mark="patched", was="stock"):
@@ -29,6 +32,10 @@ def published(name):
     if not kept.exists():
         write_atomic(kept, uv.take(name, f"{uv.index_url({}).rstrip('/')}/sglang/", {}))
     return kept
+
+
+def wheel(version):
+    return zipfile.ZipFile(published(f"sglang-{version}-cp311-cp311-manylinux_2_34_x86_64.whl"))
 
 
 def free_port():

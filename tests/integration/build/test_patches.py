@@ -4,7 +4,6 @@ import ast
 import asyncio
 import contextlib
 import dataclasses
-import zipfile
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -12,7 +11,7 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import patching
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 
-from tests.integration.build.support import published
+from tests.integration.build.support import wheel
 
 CLAIMS = [(name, version) for name in shipped.patch_names() for version in shipped.patch_texts(name)]
 COMMUNICATORS = "sglang/srt/distributed/device_communicators"
@@ -20,8 +19,8 @@ COMMUNICATORS = "sglang/srt/distributed/device_communicators"
 
 def unpack(name, version, folder):
     patch = shipped.patch(name, version)
-    with zipfile.ZipFile(published(f"sglang-{version}-cp311-cp311-manylinux_2_34_x86_64.whl")) as wheel:
-        wheel.extractall(folder, patching.installed_paths(patch))
+    with wheel(version) as archive:
+        archive.extractall(folder, patching.installed_paths(patch))
     return patch
 
 

@@ -121,8 +121,8 @@ def test_rank_0_is_ready_only_with_its_peers(start):
 
 
 def test_it_sleeps_wakes_and_dies_of_a_second_wake_as_on_a_gpu(start):
-    process, port = start("--enable-memory-saver")
-    ours, real = sleep_and_wake(f"http://127.0.0.1:{port}", "m", ""), STAGES["standby"]["replies"]
+    process, port = start("--enable-memory-saver", "--admin-api-key", "k")
+    ours, real = sleep_and_wake(f"http://127.0.0.1:{port}", "m", "k"), STAGES["standby"]["replies"]
     assert ours["wake-again"] is real["wake-again"] is None and process.wait(30) is not None
     assert ours["flush"]["status"] == real["flush"]["status"] and real["flush"]["body"].startswith(
         ours["flush"]["body"]

@@ -65,10 +65,8 @@ def answers(target: Target, timeout: float, halfway: Callable[[], None]) -> bool
 
 
 def _command(release: StoredRelease, path: str, body: dict[str, Any], timeout: float) -> None:
-    """With an admin key set, SGLang takes no other on these routes."""
-    admin = str(release.args.get("admin-api-key") or release.key)
     try:
-        status = http.ask(url_of(release) + path, admin, timeout, body).status
+        status = http.ask(url_of(release) + path, release.key, timeout, body).status
     except http.Unreachable as error:
         raise HearthError(f"{path} gave no answer within {timeout:.0f} s: {error}.") from None
     if status != 200:

@@ -19,6 +19,7 @@ from ...model.specs import STORAGE_DIR
 from ...provision.build.launch import cuda_runtime, launch
 from ...sglang import share as budget
 from ...sglang.flags import spelt_off, to_argv
+from ...sglang.keys import key_file
 from ...sglang.sleep import SAVER
 from . import launcher, shield
 from .adapters import loading_flags
@@ -73,8 +74,7 @@ def render(
     def for_engine(content: str) -> OwnedFile:
         return OwnedFile(content=content, mode=0o640, group=SERVICE_USER)
 
-    # SGLang takes its key from a flag or a config file, and a flag would show in the process list.
-    files = {str(folder / "config.yaml"): for_engine(f"api-key: {json.dumps(key)}\n")}
+    files = {str(folder / "config.yaml"): for_engine(key_file(build, key))}
     args: dict[str, Any] = {"model-path": release.checkpoints["model"]["path"]}
     args.update({"served-model-name": release.served_name, "host": "127.0.0.1", "port": port})
     args.update({"config": str(folder / "config.yaml"), **release.args, **spelt_off(build, release.switched_off)})
