@@ -130,7 +130,14 @@ class Builds(Part):
         return identity.build_id(spec)
 
     def status(self, layout, build_id):
-        record = {"kind": "wheel", "python": "/b/python", "command": ["/b/sglang"], "patches": [], "version": "0.0.1"}
+        record = {
+            "kind": "wheel",
+            "python": "/b/python",
+            "command": ["/b/sglang"],
+            "patches": [],
+            "packages": [],
+            "version": "0.0.1",
+        }
         return record if build_id in self.present else None
 
     def inspect(self, layout, build_id):

@@ -73,6 +73,11 @@ class Cluster(TypedDict):
     address: str  # HOST:PORT of rank 0's rendezvous
 
 
+def rendezvous(address: str) -> tuple[str, int]:
+    host, _colon, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
 class Secrets(TypedDict):
     """The real values of the flags and variables that are masked everywhere else."""
 

@@ -13,16 +13,11 @@ from contextlib import suppress
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...model.release import Identity
-from ...model.specs import Cluster
+from ...model.specs import Cluster, rendezvous
 from ...sglang.shield.ranks import LOOPBACK, PEERS
 
 INTERFACE, ADDRESS = "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP"
 _FIX = "Set sglang_node_address, on each node, to an IP address at which the others reach it."
-
-
-def rendezvous(address: str) -> tuple[str, int]:
-    host, _colon, port = address.rpartition(":")
-    return host.strip("[]"), int(port)
 
 
 def node_environment(release: Identity) -> dict[str, str]:

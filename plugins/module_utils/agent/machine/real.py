@@ -18,6 +18,7 @@ from ...base.system.memory import host_memory
 from ...model import machine as interface
 from ...model.config import HostConfig
 from ...model.release import StoredRelease
+from ...model.specs import rendezvous
 from ...provision.build import api as engine_api
 from ...provision.build.launch import max_jobs
 from ...provision.checkpoint import api as checkpoint_api
@@ -84,7 +85,7 @@ class RealMachine:
         return cuda.home(self.layout, settings)
 
     def tether(self, address: str) -> Tether:
-        return Tether(*peers.rendezvous(address))
+        return Tether(*rendezvous(address))
 
     def is_set_up(self, agent: str) -> bool:
         return setup.is_installed(self.config, agent)

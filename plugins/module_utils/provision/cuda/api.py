@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...base.files import digest, read_if_sound
 from ...base.layout import Layout
 from ...base.system.os_release import os_release
 from ...base.system.processes import ROOT
-from ...model.findings import error
+from ...model.findings import error, warning
 from ...model.specs import Finding
 from ..driver.distributions import identify
 from ..gpu.system import toolkit_version
@@ -65,6 +65,18 @@ def check(layout: Layout, settings: Mapping[str, Any], root: Path = ROOT) -> lis
         lacks = f"NVIDIA's repository is not known to have CUDA {version(settings)} for this system."
         return [error("cuda-repository", f"{problem} {lacks} Set `cuda_source: wheels`.")]
     return []
+
+
+def check_beside(packages: Iterable[str], settings: Mapping[str, Any]) -> list[Finding]:
+    """Point out a toolkit of another version than the CUDA libraries that a build's PyTorch brought."""
+    brought = re.search(r"^nvidia-cuda-runtime==(13\.\d+)", "\n".join(packages), re.MULTILINE)
+    if not brought or brought[1] == version(settings):
+        return []
+    message = (
+        f"Its PyTorch is for CUDA {brought[1]}, and its kernels will be compiled with CUDA {version(settings)}. "
+        f'If one does not compile or load, set `cuda_version: "{brought[1]}"`, which restarts this host\'s services.'
+    )
+    return [warning("cuda-version", message)]
 
 
 def home(layout: Layout, settings: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.release import AdoptedServer, Release
+from ...model.specs import rendezvous
 from ...provision.gpu import occupancy
 from ..generation.state import Generation, Member, load_state, started
 from . import takeover
@@ -36,11 +37,20 @@ def obstacles_to_restart(machine: Machine, name: str, member: Member) -> list[st
     return _Host(machine, load_state(machine).current, None).against(name, member, anew=True)
 
 
-def port_taken(snapshot: Snapshot, port: int) -> Iterator[str]:
-    """Says so if a program that is none of our releases has the port."""
-    ours = {each.port for name, each in snapshot.stored.items() if snapshot.servers[name].occupies}
-    if port not in ours and not snapshot.machine.servers.port_is_free(port):
-        yield f"its port, {port}, is taken by another program. Find it with: ss -ltnp 'sport = :{port}'"
+def ports_taken(snapshot: Snapshot, release: Release) -> Iterator[str]:
+    """Name each of a release's ports that some other program has."""
+    running = [each for name, each in snapshot.stored.items() if snapshot.servers[name].occupies]
+    ours = {port for each in running for port in _ports(each).values()}
+    for name, port in _ports(release).items():
+        if port not in ours and not snapshot.machine.servers.port_is_free(port):
+            yield f"its {name}, {port}, is taken by another program. Find it with: ss -ltnp 'sport = :{port}'"
+
+
+def _ports(release: Release) -> dict[str, int]:
+    ports = {"port": release.port}
+    if release.cluster and release.cluster["rank"] == 0:  # SGLang picks ports for itself from the same range
+        ports["rendezvous_port"] = rendezvous(release.cluster["address"])[1]
+    return ports
 
 
 class _Host:
@@ -108,7 +118,7 @@ class _Host:
                     "Set another router_port, and run site.yml."
                 )
         else:
-            yield from port_taken(self.snapshot, port)
+            yield from ports_taken(self.snapshot, release)
 
     def lack_of_memory(self, target: Generation, moving: dict[str, Member]) -> list[str]:
         stored, memory = self.snapshot.stored, self.machine.memory()

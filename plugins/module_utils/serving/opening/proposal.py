@@ -13,10 +13,11 @@ from ...model.plan import Claim
 from ...model.protocol import Inventory
 from ...model.release import StoredRelease, claim_of, has_no_callers
 from ...model.specs import Finding
+from ...provision.cuda import api as cuda
 from ...sglang import flags
 from ..change import damage
 from ..change.model import Change
-from ..change.obstacles import port_taken
+from ..change.obstacles import ports_taken
 from ..change.planning import Snapshot, plan_change, why_unstartable
 from ..change.weights import other_weights
 from ..generation import history
@@ -189,7 +190,7 @@ class Proposal:
             error("port-in-use", f"{each.service}: {text}")
             for name, each in self.snapshot.stored.items()
             if name in starting and isinstance(each, StoredRelease)
-            for text in port_taken(self.snapshot, each.port)
+            for text in ports_taken(self.snapshot, each)
         ]
 
     def mistakes(self, candidate: Candidate) -> list[Finding]:
@@ -202,6 +203,8 @@ class Proposal:
             if build and build.get("flags"):
                 args = {**service["args"], **dict.fromkeys(service["files"], "FILE")}
                 found += flags.check(build["flags"], args, build["version"])
+            if build and candidate.cuda_home:
+                found += cuda.check_beside(build["packages"], self.inventory["settings"]["cuda"])
         for folder in candidate.checkpoints.values():
             if "path" in folder["spec"] and not folder["ready"]:
                 found.append(error("model-folder", folder["problem"]))

@@ -108,3 +108,10 @@ def test_architectures_are_the_cards_and_those_asked_for():
     assert proof.architectures(["9.0"], facts) == ["sm_90", "sm_120"]
     with pytest.raises(HearthError, match="Give compute capabilities"):
         proof.architectures(["sm_90 -o /x"], facts)
+
+
+def test_a_build_for_another_cuda_than_the_toolkit_is_pointed_out():
+    packages = ["nvidia-cuda-nvcc==13.0.88", "nvidia-cuda-runtime==13.2.86", "torch==2.15.0"]
+    (finding,) = api.check_beside(packages, {})
+    assert finding["level"] == "warning" and 'cuda_version: "13.2"' in finding["message"]
+    assert api.check_beside(packages, {"version": "13.2"}) == api.check_beside(["sglang==0.0.1"], {}) == []
