@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from ..model.findings import error, warning
 from ..model.specs import Finding
-from .renames import ANY, RENAMES
+from .versioned import ANY, RENAMES
 
 
 class Flag(TypedDict, total=False):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import TextFile
-from ...module_utils.sglang.renames import translate
+from ...module_utils.sglang.versioned import translate
 from . import engines, values
 from .flag_check import FlagCheck
 from .layers import Layer

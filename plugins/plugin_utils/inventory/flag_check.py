@@ -7,7 +7,7 @@ import re
 from ...module_utils.base.versions import numbers
 from ...module_utils.model.specs import EngineSpec, ServiceSpec
 from ...module_utils.sglang import flags
-from ...module_utils.sglang.renames import RENAMES
+from ...module_utils.sglang.versioned import RENAMES
 from .. import shipped
 from .engines import version_in_tag
 from .problems import Problems

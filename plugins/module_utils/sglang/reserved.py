@@ -1,0 +1,58 @@
+"""The flags and variables that the collection sets or reads itself, and so must know before there is a build to ask."""
+
+from __future__ import annotations
+
+MODEL = "model-path"
+DRAFT = "speculative-draft-model-path"
+TP, PP, DP = "tp-size", "pp-size", "dp-size"
+NODE_COUNT, NODE_RANK, RENDEZVOUS = "nnodes", "node-rank", "dist-init-addr"
+ADDRESS = ("host", "port")
+NODES = (NODE_COUNT, NODE_RANK, RENDEZVOUS)
+KEYS = ("api-key", "admin-api-key")
+TRUST = "trust-remote-code"
+
+DEFAULTS = {"enable-metrics": True}
+SYNONYMS = {
+    "tp": TP,
+    "tensor-parallel-size": TP,
+    "pp": PP,
+    "pipeline-parallel-size": PP,
+    "dp": DP,
+    "data-parallel-size": DP,
+    "ep": "ep-size",
+    "expert-parallel-size": "ep-size",
+    "model": MODEL,
+    "speculative-draft-model": DRAFT,
+    "enable-hicache": "enable-hierarchical-cache",
+    "nccl-init-addr": RENDEZVOUS,
+}
+
+# Flag -> the key of a service that says the same.
+MOVED = {
+    MODEL: "model",
+    "revision": "revision",
+    "served-model-name": "served_name",
+    DRAFT: "draft",
+    "device": "device",
+    "enable-hierarchical-cache": "cache",
+}
+_ROUTERS_KEYS = "The engine gets a key made on the host. Give callers' keys to the router, in router_api_keys."
+# Flag -> why a service cannot set it.
+REFUSED = {
+    "host": "Engines listen on loopback, behind the router. Set the router's address instead (docs/router.md).",
+    "port": "Each release gets a port of its own, behind the router. Set router_port instead.",
+    "config": "The engine's config file is written for you. Put the flags themselves under args.",
+    "speculative-draft-model-revision": "Write `draft: {model: org/name, revision: ...}` instead.",
+    **dict.fromkeys(KEYS, _ROUTERS_KEYS),
+    **dict.fromkeys(NODES, "It follows from the service's `nodes`. List the hosts there."),
+}
+
+# Sums and decisions are made from these. A whole number's flag -> its least value.
+WHOLE = {
+    **dict.fromkeys((TP, PP, DP, "ep-size", NODE_COUNT, "max-running-requests", "max-mamba-cache-size"), 1),
+    **dict.fromkeys(("page-size", "speculative-eagle-topk", "speculative-num-draft-tokens", "tokenizer-worker-num"), 1),
+    **dict.fromkeys(("hicache-size", "max-queued-requests", "speculative-num-steps", NODE_RANK), 0),
+}
+TOKEN_COUNTS = {"context-length": 1, "max-total-tokens": 1, "max-prefill-tokens": 1, "chunked-prefill-size": -1}
+FRACTION = "mem-fraction-static"
+NUMERIC = frozenset((*WHOLE, *TOKEN_COUNTS, FRACTION, "hicache-ratio"))
