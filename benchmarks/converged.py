@@ -22,5 +22,5 @@ def measure() -> list[dict[str, Any]]:
         ):
             timed(site.want(*services, allow_downtime=True), "site")
             ours, ping = medians(in_turn(site))
-            rows.append(row(f"converged / ping: {name}", ours / ping, 2, f"{ours:.2f} s beside {ping:.2f} s"))
+            rows.append(row(f"converged / ping: {name}", ours / ping, 1.5, f"{ours:.2f} s beside {ping:.2f} s"))
     return rows

@@ -1,5 +1,6 @@
 ---
 # What the host does with no controller: a download, a drain, the watchdog and a boot.
+# Its playbooks run with Ansible's default settings, as after an install from Galaxy.
 platforms:
   - name: one
 ansible:

@@ -25,10 +25,5 @@ class ActionModule(ActionBase):
         engine = engines.merge([layer])[0]
         if problems.errors:
             return {**result, "failed": True, "msg": "\n".join(problems.errors)}
-        in_background = bool(self._task.async_val)
-        try:
-            arguments = {**self._task.args, "engine": engine}
-            return {**result, **self._execute_module(None, arguments, task_vars=task_vars, wrap_async=in_background)}
-        finally:
-            if not in_background:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
+        arguments, in_background = {**self._task.args, "engine": engine}, bool(self._task.async_val)
+        return {**result, **self._execute_module(None, arguments, task_vars=task_vars, wrap_async=in_background)}

@@ -14,7 +14,6 @@ from ansible.utils.display import Display
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.system.secrets import hide
 from ..module_utils.model.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
-from . import direct
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
 from .settings import Settings, agent_digest, preload
@@ -55,9 +54,6 @@ class HearthAction(ActionBase):
             if self.may_drop_host():
                 raise
             return {**result, **failure}
-        finally:
-            if self._requires_connection:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def check_names(self, arguments: dict[str, Any]) -> None:
         """Warn of misspelt variables. A rollback stops at one after -e, since it would go somewhere else."""
@@ -102,30 +98,16 @@ class HearthAction(ActionBase):
     def ask(self, request: Request[Reply]) -> Reply:
         """Have the host answer. module_utils/agent/operations/table.py says which code does."""
         arguments = request.encode(self.change, self.host, self.progress.known_rollback)
-        result = self._ask_installed(arguments)
+        installed = {**arguments, "version": agent_digest()}
+        result = self._execute_module("hearth.sglang.agent", installed, task_vars=self.task_vars)
         if not result.get("failed") and "reply" not in result:  # a bare host, or one set up by another version
             result = self._execute_module("hearth.sglang.host", arguments, task_vars=self.task_vars)
         if result.get("failed"):
             if "module_stderr" in result and not isinstance(request, AskWhyKilled):  # it died without a word
                 self.ask(AskWhyKilled())
             detail = "\n".join(str(result[key]) for key in ("msg", "module_stderr") if result.get(key))
-            # An exception that the module did not expect comes with no message, only with Ansible's summary of it.
-            summary = getattr(getattr(result.get("exception"), "event", None), "msg", "no reason was given")
-            summary = result.get("bug", summary)
-            raise HearthError(detail or f"The collection's code failed on the host, which is a bug: {summary}")
+            raise HearthError(detail or "The collection's code failed on the host, and gave no reason.")
         return cast(Reply, json.loads(result["reply"]))
-
-    def _ask_installed(self, arguments: dict[str, str]) -> Result:
-        """Only with pipelining is standard input sure to get through `become`. Without it, a module has to ask."""
-        opt = None
-        with suppress(HearthError):  # a rollback needs no folders from the inventory
-            opt = self.settings.layout()["opt"] if self._is_pipelining_enabled("new") else None
-        if opt is None:
-            short = {**arguments, "version": agent_digest()}
-            return dict(self._execute_module("hearth.sglang.agent", short, task_vars=self.task_vars))
-        command = f"{self._compute_environment_string()} {direct.command(opt, agent_digest())}".strip()
-        asked = json.dumps({**arguments, "check_mode": bool(self._task.check_mode)})
-        return direct.result(self._low_level_execute_command(command, in_data=asked.encode()))
 
     def inventory(self) -> Inventory:
         """What the inventory asks of this host, with what the fleet has agreed on."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..module_utils.base import spelling
 from .fleet.run import CHANGE_ID
 
 RESULTS = ("acceptance_result", "checkpoint_result", "nvidia_driver_run", "preflight_result", "sglang_build_result")
@@ -26,7 +27,7 @@ class Slip(NamedTuple):
 
     def __str__(self) -> str:
         written = f"-e {self.name}" if self.on_command_line else f"the variable {self.name}"
-        return f"Nothing in hearth.sglang reads {written}. Did you mean {self.meant}?"
+        return f"Nothing in hearth.sglang reads {written}. {spelling.did_you_mean([self.meant])}"
 
 
 def find(variables: Mapping[str, Any], extra: Collection[str], known: Collection[str], rollback: bool) -> list[Slip]:
@@ -67,21 +68,8 @@ def _slips(name: str, known: str) -> int | None:
     other_word = len(ours) < _LONG and ours[0] not in theirs[:2]
     if other_word or abs(len(ours) - len(theirs)) > allowed or len(set(ours) ^ set(theirs)) > 2 * allowed:
         return None
-    distance = _distance(ours, theirs)
+    distance = spelling.slips(ours, theirs)
     return distance if distance <= allowed else None
-
-
-def _distance(one: str, other: str) -> int:
-    """Letters added, lost, changed or swapped. difflib's ratio would rate a shared prefix too highly."""
-    rows = [list(range(len(other) + 1))]
-    for i, letter in enumerate(one, start=1):
-        row = [i]
-        for j, theirs in enumerate(other, start=1):
-            cost = min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (letter != theirs))
-            swapped = i > 1 and j > 1 and (letter, one[i - 2]) == (other[j - 2], theirs)
-            row.append(min(cost, rows[-2][j - 2] + 1) if swapped else cost)
-        rows.append(row)
-    return rows[-1][-1]
 
 
 def _misplaced(name: str, known: str) -> bool:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import re
 from pathlib import Path
 
 from ..module_utils.base.errors import HearthError
+from ..module_utils.base.spelling import suggest
 from ..module_utils.base.versions import numbers
 from ..module_utils.model.specs import TextFile
 from ..module_utils.sglang.flags import Flags, parse_help
@@ -22,11 +22,8 @@ def patch_names() -> list[str]:
 def patch(name: str, version: str | None) -> TextFile:
     """A shipped patch as written for `version`. With None (a git or image engine), the newest text."""
     if name not in patch_names():
-        close = difflib.get_close_matches(name, patch_names(), 1)
-        raise HearthError(
-            f"No shipped patch is called {name!r}.{f' Did you mean {close[0]}?' if close else ''} "
-            f"There are {', '.join(patch_names())}. Give a patch of your own by its path."
-        )
+        fix = suggest(name, patch_names())
+        raise HearthError(f"No shipped patch is called {name!r}. {fix} Give a patch of your own by its path.")
     texts = patch_texts(name)
     newest = max(texts, key=numbers)
     if version is None or version in texts:

@@ -108,3 +108,18 @@ class Site:
 
     def refused(self, playbook, *options, **extra):
         return self.run(playbook, *options, succeeds=False, **extra)
+
+
+class GalaxySite(Site):
+    """Runs the playbooks by their full names with Ansible's default settings: no pipelining, and JSON for errors."""
+
+    @property
+    def environment(self):
+        empty = self.folder / "empty.cfg"
+        empty.touch()
+        ours = {"ANSIBLE_CONFIG": str(empty), "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
+        return {**super().environment, **ours}
+
+    def command(self, playbook, *options, **extra):
+        program, _path, *rest = super().command(playbook, *options, **extra)
+        return [program, f"hearth.sglang.{playbook}", *rest]

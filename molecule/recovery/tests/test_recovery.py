@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig import scenario
 from tests.rig.machine import Machine, until
-from tests.rig.site import Site, service
+from tests.rig.site import GalaxySite, service
 
 NOTIFY = ["sh", "-c", 'echo "$HEARTH_EVENT $HEARTH_GENERATION $HEARTH_MESSAGE" >> /srv/events']
 
@@ -24,7 +24,9 @@ def machine():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     watchdog = {"sglang_service_watchdog_interval": 1, "sglang_service_watchdog_timeout": 3}
-    return Site(tmp_path_factory.mktemp("site"), scenario.hosts(), sglang_service_notify_command=NOTIFY, **watchdog)
+    return GalaxySite(
+        tmp_path_factory.mktemp("site"), scenario.hosts(), sglang_service_notify_command=NOTIFY, **watchdog
+    )
 
 
 def events(machine):

@@ -13,7 +13,7 @@ SERVICE_USER = "sglang"
 CONFIG = Path("/etc/hearth/host.json")
 GUARD_UNIT = "hearth-guard.service"
 # In each version of the code under opt/agent. The code is used only if it has its checksums.
-ANSWER_SCRIPT, CHECKSUMS = "answer.sh", "SHA256SUMS"
+CHECKSUMS = "SHA256SUMS"
 VERIFY_CODE = ("sha256sum", "--check", "--strict", "--status", CHECKSUMS)
 
 

@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.base.spelling import suggest
 from ...module_utils.model.comparison import LIVE, Variant
 from ...module_utils.model.specs import ServiceSpec, Wanted
 from ...module_utils.serving.trials.variants import FOLLOW_THE_FLAGS
 from ..inventory import values
 from ..inventory.api import Site, resolve
-from ..inventory.problems import Problems, suggest
+from ..inventory.problems import Problems
 from ..inventory.secrets import is_secret, without_secrets
 from .overlay import Entry, laid_over
 

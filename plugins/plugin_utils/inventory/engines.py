@@ -139,6 +139,8 @@ def _image(value: Any) -> str:
 
 
 def _python(value: Any) -> str:
+    if isinstance(value, float):  # its minor version has two digits, so YAML's 3.1 can only have been 3.10
+        value = "3.10" if value == 3.1 else str(value)
     return values.matching(value, r"3\.[1-9][0-9]|/.+", 'Write a minor version, as "3.12", or a path on the host.')
 
 

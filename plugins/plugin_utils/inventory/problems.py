@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -58,10 +57,3 @@ class Problems:
         line = f"{place}: {message}" if place else message
         if line not in lines:
             lines.append(line)
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The fix for an unknown word: its nearest neighbour, or else the whole choice."""
-    choices = sorted(known)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."

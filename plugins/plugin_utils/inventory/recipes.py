@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.base.spelling import suggest
 from . import values
 from .layers import HINTS, RECIPE_KEYS, SERVICE_KEYS, Layer
-from .problems import Problems, suggest
+from .problems import Problems
 from .source import find_file, load_yaml
 
 FORMAT = 1

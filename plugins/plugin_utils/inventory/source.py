@@ -1,12 +1,13 @@
 """Reading files on the controller, and keeping what YAML 1.1 would lose.
 
-YAML turns `010` into 8, `1:30` into 90 and `3.10` into 3.1, and keeps the last of two equal keys. Here such a number
-stays the text that was typed, and the key that it belongs to decides what it means.
+YAML turns `010` into 8, `1:30` into 90 and `3.10` into 3.1, and keeps the last of two equal keys. In a recipe such a
+number stays the text that was typed, and its key decides what it means. The inventory is read by Ansible.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,27 @@ from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import TextFile
 
 BaseLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+AMBIGUOUS = (
+    "is ambiguous: YAML reads a leading zero as octal, 0x as hexadecimal and a colon as base 60. "
+    "Write a plain decimal number, or put the text in quotes."
+)
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 
 
 class Unquoted(str):
-    """The spelling of a number that YAML would have rewritten."""
+    """The spelling of a fraction, or of a whole number that YAML would have rewritten."""
 
     __slots__ = ()
 
 
-def _as_typed(number: float, spelling: str) -> float | Unquoted:
+def _as_typed(number: int, spelling: str) -> int | Unquoted:
     return number if str(number) == spelling else Unquoted(spelling)
 
 
-def repeated_keys(node: yaml.MappingNode) -> Iterator[tuple[str, str]]:
+def _repeated_keys(node: yaml.Node) -> Iterator[tuple[str, str]]:
     """Each key that a mapping has twice, with the complaint about it."""
+    if not isinstance(node, yaml.MappingNode):
+        return
     lines: dict[str, int] = {}
     for key, _unused in node.value:
         if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -39,7 +47,28 @@ def repeated_keys(node: yaml.MappingNode) -> Iterator[tuple[str, str]]:
             lines[key.value] = line
 
 
-def walk(root: yaml.Node | None) -> Iterator[yaml.Node]:
+def misreadings(path: Path, names: Collection[str]) -> Iterator[str]:
+    """What Ansible misreads in these variables of a YAML file. The values that it hands us no longer show that."""
+    try:
+        root = yaml.compose(read_text(path), BaseLoader)
+    except (HearthError, yaml.YAMLError):  # An INI file or a script: there is no YAML to look at.
+        return
+    for mapping in _walk(root):
+        if isinstance(mapping, yaml.MappingNode):
+            yield from (complaint for key, complaint in _repeated_keys(mapping) if key in names)
+            for key, value in mapping.value:
+                if isinstance(key, yaml.ScalarNode) and key.value in names:
+                    yield from _misread(value)
+
+
+def _misread(variable: yaml.Node) -> Iterator[str]:
+    for node in _walk(variable):
+        yield from (complaint for _unused, complaint in _repeated_keys(node))
+        if node.tag == "tag:yaml.org,2002:int" and not _DECIMAL.fullmatch(node.value):
+            yield f"The number on line {node.start_mark.line + 1} {AMBIGUOUS}"  # it may be a key, so it is not shown
+
+
+def _walk(root: yaml.Node | None) -> Iterator[yaml.Node]:
     """Every value in a document, once."""
     waiting, seen = [root] if root else [], set()
     while waiting:
@@ -60,9 +89,7 @@ class _Loader(BaseLoader):
 _Loader.add_constructor(
     "tag:yaml.org,2002:int", lambda self, node: _as_typed(self.construct_yaml_int(node), node.value)
 )
-_Loader.add_constructor(
-    "tag:yaml.org,2002:float", lambda self, node: _as_typed(self.construct_yaml_float(node), node.value)
-)
+_Loader.add_constructor("tag:yaml.org,2002:float", lambda self, node: Unquoted(node.value))
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda self, node: node.value)
 
 
@@ -71,10 +98,9 @@ def load_yaml(path: Path) -> Any:
     loader = _Loader(read_text(path))
     try:
         root = loader.get_single_node()
-        for node in walk(root):
-            if isinstance(node, yaml.MappingNode):
-                for _unused, complaint in repeated_keys(node):
-                    raise HearthError(f"In {path}, {complaint}")
+        for node in _walk(root):
+            for _unused, complaint in _repeated_keys(node):
+                raise HearthError(f"In {path}, {complaint}")
         return loader.construct_document(root) if root else None
     except (yaml.YAMLError, ValueError) as error:
         detail = " ".join(str(error).replace('in "<unicode string>",', "at").split())

@@ -85,6 +85,8 @@ def flag_value(flag: str, value: Any, takes: str | None) -> Any:
 def _word(flag: str, value: Any) -> Any:
     if isinstance(value, (dict, list)):
         return values.json_value(value)
+    if isinstance(value, float) and not _TEXT.fullmatch(flag):
+        return values.number(value)
     word = values.text(value)
     if _TEXT.fullmatch(flag):
         return word

@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from .problems import Problems, suggest
-from .source import Unquoted
+from ...module_utils.base.spelling import suggest
+from .problems import Problems
+from .source import AMBIGUOUS, Unquoted
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 GIGABYTES = {"": 1, "m": 1e-3, "g": 1, "t": 1e3, "mi": 2**20 / 1e9, "gi": 2**30 / 1e9, "ti": 2**40 / 1e9}
@@ -24,11 +25,15 @@ def kind(value: Any) -> str:
 
 
 def text(value: Any) -> str:
-    """One line of text. A number counts as the text that was typed."""
+    """One line of text. A whole number counts as its digits."""
     if isinstance(value, bool):
         words = "yes, on or true" if value else "no, off or false"
         raise HearthError(f"YAML reads {words} as a boolean, and text is needed here. Put the word in quotes.")
-    if not isinstance(value, (str, int, float)) or not str(value).strip():
+    if isinstance(value, float):
+        raise HearthError(
+            f"YAML reads it as the number {value}, and text is needed here. Quote it, or 3.10 would become 3.1."
+        )
+    if not isinstance(value, (str, int)) or not str(value).strip():
         raise HearthError(f"It is {kind(value)}, and one line of text is needed. Give a value, or remove the key.")
     line = str(value).strip()
     if CONTROL.search(line):
@@ -67,10 +72,7 @@ def boolean(value: Any) -> bool:
 def refuse_ambiguous(value: Any) -> None:
     """Stop at a number that YAML and a person read differently."""
     if isinstance(value, Unquoted) and not NUMBER.fullmatch(value):
-        raise HearthError(
-            f"{value} is ambiguous: YAML reads a leading zero as octal, 0x as hexadecimal and a colon as base 60. "
-            "Write a plain decimal number, or put the text in quotes."
-        )
+        raise HearthError(f"{value} {AMBIGUOUS}")
 
 
 def number(value: Any) -> int | float:
@@ -146,7 +148,7 @@ def json_value(value: Any) -> Any:
     if isinstance(value, list):
         return [json_value(item) for item in value]
     if isinstance(value, Unquoted):
-        return float(value) if re.fullmatch(r"[0-9]+\.[0-9]*", value) else number(value)
+        return float(value) if re.fullmatch(r"-?[0-9]+\.[0-9]*(e[-+][0-9]+)?", value) else number(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise HearthError(f"{value} cannot be written as JSON. Write a finite number.")
     if value is not None and not isinstance(value, (str, int, float)):

@@ -1,22 +1,22 @@
-"""Taking variables from Ansible: templated, free of its tags, and checked against the text that they came from."""
+"""Taking variables from Ansible: templated, and free of its tags."""
 
 from __future__ import annotations
 
-import difflib
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from ansible.errors import AnsibleError
-from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultHelper
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.base.spelling import closest, did_you_mean
 from . import values
 from .problems import Problems
-from .source import BaseLoader, Unquoted, read_text, repeated_keys, walk
+from .source import misreadings
 
 NAMES = (
     "sglang_services",
@@ -35,13 +35,14 @@ class Variables:
         self._vars = task_vars
         self._templar = templar
         self._problems = problems
-        self._files: dict[str, dict[tuple[int, int, str], yaml.Node]] = {}
         self._from_a_vault: list[str] = []  # the flags and variables of the service that is being read
 
     def read(self, also: Sequence[str] = ()) -> dict[str, Any]:
         """Our variables, and any others that hold keys of a service, as plain Python values."""
-        _require_places()
         self._refuse_misspelt()
+        for path in self._inventory_files():
+            for complaint in misreadings(path, (*NAMES, *also)):
+                self._problems.error(str(path), complaint)
         found = {}
         for name in (*NAMES, *also):
             if name in self._vars:
@@ -68,26 +69,36 @@ class Variables:
 
     def _refuse_misspelt(self) -> None:
         """Any other slip is only warned of, by misspelt.py. This one would leave the host with nothing to serve."""
-        for name in self._vars if NAMES[0] not in self._vars else ():
-            if name.lower().startswith("sg") and not name.startswith(ROLE_PREFIXES):
-                for meant in difflib.get_close_matches(name.lower(), NAMES[:1], cutoff=0.9):
-                    self._problems.error(str(name), f"Nothing reads this variable. Did you mean {meant}?")
+        if NAMES[0] in self._vars:
+            return
+        for name in self._vars:
+            may_be_ours = name.lower().startswith("sg") and not name.startswith(ROLE_PREFIXES)
+            if may_be_ours and (meant := closest(name.lower(), NAMES[:1], cutoff=0.9)):
+                self._problems.error(str(name), f"Nothing reads this variable. {did_you_mean(meant)}")
+
+    def _inventory_files(self) -> Iterator[Path]:
+        """The inventory, and this host's files under group_vars and host_vars."""
+        sources = [Path(each) for each in self._vars.get("ansible_inventory_sources", ())]
+        places = [f"group_vars/{group}" for group in ("all", *self._vars.get("group_names", ()))]
+        places.append(f"host_vars/{self._vars.get('inventory_hostname')}")
+        if self._vars.get("inventory_file"):
+            yield Path(self._vars["inventory_file"])
+        folders = {Path(self._vars[name]) for name in ("inventory_dir", "playbook_dir") if self._vars.get(name)}
+        for folder, place in product(sorted(folders.union(filter(os.path.isdir, sources))), places):
+            named = [folder / f"{place}{suffix}" for suffix in ("", ".yml", ".yaml")]
+            yield from filter(Path.is_file, [*named, *named[0].glob("**/*.y*ml")])
 
     def _plain(self, value: Any, place: str) -> Any:
         if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, (int, float)):
-            number = int(value) if isinstance(value, int) else float(value)
-            node = self._node(value, "scalar")
-            rewritten = node and node.tag.endswith((":int", ":float")) and node.value != str(number)
-            return Unquoted(node.value) if rewritten and yaml.safe_load(node.value) == number else number
+        if isinstance(value, int):
+            return int(value)
+        if isinstance(value, float):
+            return float(value)
         if isinstance(value, Mapping):
             is_service = isinstance(value.get("name"), str) and place in ("sglang_services", "sglang_adopt")
             if is_service:
                 place = f"service {value['name']}"
-            node = self._node(value, "mapping")
-            for _unused, complaint in repeated_keys(node) if node else ():
-                self._problems.error(place, complaint)
             inner = f"{place}." if ", " in place else f"{place}, "
             plain = {_string(key): self._plain(item, inner + str(key)) for key, item in value.items()}
             if is_service and self._from_a_vault:
@@ -102,48 +113,6 @@ class Variables:
                 return None
             self._from_a_vault.append(setting[1])
         return _string(value)
-
-    def _node(self, value: Any, kind: str) -> Any:
-        """The YAML node that a value was made from, where Ansible knows the place."""
-        path, line, column = _place(value)
-        if not (path and line and column):
-            return None
-        if path not in self._files:
-            self._files[path] = self._index(Path(path))
-        return self._files[path].get((line - 1, column - 1, kind))
-
-    def _index(self, path: Path) -> dict[tuple[int, int, str], yaml.Node]:
-        try:
-            nodes = list(walk(yaml.compose(read_text(path), BaseLoader)))
-        except (HearthError, yaml.YAMLError):  # An INI file or a script: there is no YAML to look at.
-            return {}
-        for node in nodes:
-            for key, complaint in repeated_keys(node) if isinstance(node, yaml.MappingNode) else ():
-                if key in NAMES:
-                    self._problems.error(str(path), complaint)
-        return {(node.start_mark.line, node.start_mark.column, node.id): node for node in nodes}  # type: ignore[attr-defined,unused-ignore]
-
-
-def _place(value: Any) -> tuple[str | None, int | None, int | None]:
-    """The file, line and column of a value. Only a private part of Ansible tells them."""
-    from ansible._internal._datatag._tags import Origin
-
-    origin = Origin.get_tag(value)
-    return (origin.path, origin.line_num, origin.col_num) if origin else (None, None, None)
-
-
-def _require_places() -> None:
-    """Without places `3.10` would become 3.1, and so another release: try them on a known text, and stop if wrong."""
-    sample = DataLoader().load("a: {b: 3.10}", file_name="/sample.yml")["a"]
-    try:
-        works = (_place(sample), _place(sample["b"])) == (("/sample.yml", 1, 4), ("/sample.yml", 1, 8))
-    except (ImportError, AttributeError, TypeError):
-        works = False
-    if not works:
-        raise HearthError(
-            "This ansible-core does not tell where a value was written, so a number such as 3.10 could be misread "
-            "and restart a service. Use ansible-core 2.19 to 2.22, or upgrade hearth.sglang."
-        )
 
 
 def _string(value: Any) -> str:

@@ -4,6 +4,8 @@ import os
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import setup
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import table
+from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
 
 from tests.unit.agent.filled import archive
 
@@ -22,7 +24,7 @@ def test_the_code_is_whole_and_on_the_disk_before_it_becomes_current(bare, monke
     assert seen == [(VERSION, True)] and os.readlink(folder / "current") == f"{2:012x}"
 
 
-@pytest.mark.parametrize("pattern", ["main.py", "answer.sh", "SHA256SUMS", "hearth/*/main.py", "hearth/*/*/*.pyc"])
+@pytest.mark.parametrize("pattern", ["main.py", "SHA256SUMS", "hearth/*/main.py", "hearth/*/*/*.pyc"])
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 20)])
 def test_damage_is_noticed_and_repaired(bare, pattern, damage):
     bare.set_up()
@@ -33,3 +35,10 @@ def test_damage_is_noticed_and_repaired(bare, pattern, damage):
     assert not setup.is_installed(bare.machine.config, VERSION)
     setup.install(bare.machine.config, VERSION, archive())
     assert setup.is_installed(bare.machine.config, VERSION) and path.stat().st_size == size
+
+
+def test_an_unexpected_exception_is_named(monkeypatch):
+    monkeypatch.setattr(table, "_config", lambda _request: {}["gone"])
+    asked = protocol.ReadOverview().encode("run", "host")
+    result = table.answer(asked["operation"], asked["request"], False)
+    assert result["failed"] and "a bug: KeyError: 'gone' (test_agent.py, line " in result["msg"]

@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-import shlex
 import sys
 import time
 import zipfile
@@ -18,7 +17,7 @@ from ...base import ownership
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.files import flush, has_content, make_folder, sync_folder, write_atomic
-from ...base.layout import ANSWER_SCRIPT, CHECKSUMS, GUARD_UNIT, SERVICE_USER, VERIFY_CODE, Layout, agent_command
+from ...base.layout import CHECKSUMS, GUARD_UNIT, SERVICE_USER, VERIFY_CODE, Layout, agent_command
 from ...base.system import accounts
 from ...base.system.systemd import command_line, quote, show, systemctl
 from ...model.config import HostConfig
@@ -36,10 +35,9 @@ from hearth.agent.main import main
 
 sys.exit(main(sys.argv[1:]))
 """
-_ANSWER = "import sys; sys.path.insert(0, sys.argv[1]); from hearth.agent.operations.direct import main; main()"
 _CODE = ownership.named(
     r"main\.py|__pycache__/(main\.[\w-]+\.pyc)?",
-    re.escape(ANSWER_SCRIPT),
+    r"answer\.sh",  # of 0.2.0
     CHECKSUMS,
     r"hearth/(\w+/)*(\w+\.py|\w+\.[\w-]+\.pyc)?",
 )
@@ -191,7 +189,6 @@ def _write_code(version: Path, archive: str) -> None:
     with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as package:
         files = {version / "hearth" / name: package.read(name) for name in package.namelist()}
     files[version / "main.py"] = _ENTRY.encode()
-    files[version / ANSWER_SCRIPT] = _answer_script(version).encode()
     for path, content in files.items():
         if not has_content(path, content):
             make_folder(path.parent)
@@ -219,12 +216,6 @@ def remove_code(layout: Layout) -> None:
         if re.fullmatch(ownership.DIGEST, _link_target(link) or ""):
             link.unlink()
     ownership.remove_if_empty(folder)
-
-
-def _answer_script(folder: Path) -> str:
-    """It names the interpreter that Ansible chose, for which the bytecode is compiled."""
-    command = shlex.join([sys.executable, "-I", "-B", "-c", _ANSWER, str(folder)])
-    return f"{_HEADER}[ -x {shlex.quote(sys.executable)} ] && exec {command}\n"
 
 
 def _link_target(link: Path) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -112,6 +113,10 @@ def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
         return {"failed": True, "msg": str(error)}
     except OSError as error:
         return {"failed": True, "msg": f"{error}. Check the host's free disk space, and that the play has become."}
+    except Exception as error:  # Ansible would give the controller no message for it
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        bug = f"{type(error).__name__}: {error} ({os.path.basename(place.filename)}, line {place.lineno})"
+        return {"failed": True, "msg": f"The collection's code failed on the host, which is a bug: {bug}"}
     return {"reply": json.dumps(reply)}
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...base.errors import HearthError
+from ...base.spelling import suggest
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOUNS = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text", "dict": "a mapping"}
@@ -28,12 +28,6 @@ class Option:
     filled: bool = False  # a list that may not be empty
     added: bool = False  # left out unless given: generations store their options, and an upgrade must make no new one
     fields: Mapping[str, Option] | None = None  # of a mapping, or of each mapping in a list
-
-
-def suggest(word: Any, known: Iterable[str]) -> str:
-    names = list(known)
-    close = difflib.get_close_matches(str(word), names, 1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
 
 
 def check_table(where: str, table: Mapping[str, Option], given: Any) -> dict[str, Any]:

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...base.errors import HearthError
+from ...base.spelling import suggest
 from ...model.specs import KINDS
 from ...model.target import Target
 from ..client import values
 from ..client.gate import Gate
-from ..client.options import check_table, suggest
+from ..client.options import check_table
 from ..client.runner import UNFINISHED, execute
 from . import (
     adapters,

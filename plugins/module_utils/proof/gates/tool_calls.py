@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...base.errors import HearthError
+from ...base.spelling import suggest
 from ..client import values
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases, select
 from ..client.judge import WRONG_ANSWER, check_addressed, expect_calls, expect_mention
-from ..client.options import Option, suggest
+from ..client.options import Option
 from ..client.prose import check_script
 from ..client.reply import Reply
 from ..client.session import Session, thinking_fields, user

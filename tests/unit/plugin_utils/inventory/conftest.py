@@ -21,7 +21,8 @@ class Inventory:
 
     def wanted(self, content, host="h1", **more):
         loader = DataLoader()
-        variables = loader.load_from_file(str(self.write("gpu.yml", content)), trusted_as_template=True) or {}
+        path = self.write("group_vars/all.yml", content)
+        variables = loader.load_from_file(str(path), trusted_as_template=True) or {}
         task_vars = {**variables, "inventory_dir": str(self.folder), "inventory_hostname": host, **more}
         return wanted_from_vars(task_vars, Templar(loader, task_vars))
 

@@ -19,8 +19,6 @@ import pytest
         ("model: org/x@v1\nrevision: v2", "revision", "Keep one"),
         ("revision: --upload-pack=x", "revision", "Write a branch"),
         ("revision: main.", "revision", "Write a branch"),
-        ("gpus: 010", "gpus", "010 is not a GPU"),
-        ("gpus: [1:30]", "gpus", "1:30 is not a GPU"),
         ("gpus: 0.1", "gpus", "0.1 is not a GPU"),
         ("gpus: 3-1", "gpus", "3-1 is not a GPU"),
         ("gpus: yes", "gpus", "Write indexes"),
@@ -37,9 +35,6 @@ import pytest
         ("args: {mem-fraction: 0.8}", "args.mem-fraction", "mem-fraction-static"),
         ("args: {tp: 2, tp_size: 2}", "args.tp_size", "same flag as tp"),
         ("args: {cuda-graph-max-bs: 8, cuda-graph-max-bs-decode: 4}", "args.cuda-graph-max-bs-decode", "Keep one"),
-        ("args:\n  page-size: 1\n  page-size: 2", "args", "page-size is given twice, on lines 4 and 5"),
-        ("args: {max-running-requests: 010}", "args.max-running-requests", "octal"),
-        ("args: {dist-timeout: 1:30}", "args.dist-timeout", "base 60"),
         ("args: {context-length: 256K}", "args.context-length", "Write 256000 or 262144"),
         ("args:\n  context-length: 262,144", "args.context-length", "no separator"),
         ("args:\n  mem-fraction-static: 0,85", "args.mem-fraction-static", "as 262144 or 0.85"),
@@ -55,7 +50,11 @@ import pytest
         ("files: {config: gpu.yml}", "files.config", "under args"),
         ("env: {CUDA_VISIBLE_DEVICES: 0}", "env.CUDA_VISIBLE_DEVICES", "`gpus`"),
         ('env: {A: "x\\nExecStart=y"}', "env.A", "one line"),
-        ("engine: {version: 0.5}", "engine.version", "'0.5' is not allowed. Write one exact version"),
+        ("engine: {version: 0.5}", "engine.version", "Quote it"),
+        ("engine: {version: '0.5'}", "engine.version", "'0.5' is not allowed. Write one exact version"),
+        ("env: {ARCH: 12.0}", "env.ARCH", "Quote it"),
+        ("revision: 1.10", "revision", "Quote it"),
+        ("args: {weight-version: 1.10}", "args.weight-version", "Quote it"),
         ("engine: {version: 0.5.23, image: a/b}", "engine.image", "Keep one"),
         ("engine: {ref: main}", "engine.ref", "name a `git` repository"),
         ("engine: {git: /src, branch: x}", "engine.branch", "Did you mean ref?"),
@@ -118,6 +117,28 @@ def test_one_mistake_gives_one_message(inventory, keys, key, fix):
 )
 def test_mistakes_across_entries(inventory, content, message):
     assert message in inventory.refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        *((keys, "The number on line 3 is ambiguous") for keys in ("gpus: 010", "gpus: [1:30]", "revision: 0123456")),
+        ("env: {UMASK: 022}", "octal"),
+        ("args:\n  page-size: 1\n  page-size: 2", "page-size is given twice, on lines 4 and 5"),
+    ],
+)
+def test_what_ansible_would_misread_is_refused(inventory, keys, message):
+    assert message in inventory.refusal(inventory.one(keys))
+
+
+@pytest.mark.parametrize("name", ["hosts.yml", "group_vars/gpu/services.yaml", "host_vars/h1"])
+def test_each_of_the_host_s_files_is_looked_at_for_our_variables_alone(inventory, name):
+    more = {"group_names": ["gpu"], "inventory_file": str(inventory.folder / "hosts.yml")}
+    inventory.write("host_vars/h2", "sglang_idle_gpus: [010]")
+    inventory.write(name, "mode: 0644")
+    assert inventory.wanted(inventory.one(""), **more)["services"]
+    inventory.write(name, "sglang_idle_gpus: [010]")
+    assert f"{name}: The number on line 1" in inventory.refusal(inventory.one(""), **more)
 
 
 def test_every_problem_is_listed_at_once(inventory):

@@ -21,7 +21,7 @@ UUID = "GPU-0a1b2c3d-0000-1111-2222-333344445555"
         ("context-length", 262144, [f"{{context-length: {x}}}" for x in ("'262144'", "262_144", "256Ki", "262.144k")]),
         ("trust-remote-code", True, [f"{{trust_remote_code: {x}}}" for x in ("true", "yes", "'yes'", "'True'", "1")]),
         ("random-seed", 7, ["{random-seed: 7}", "{random-seed: '7'}"]),
-        ("weight-version", "1.10", ["{weight-version: 1.10}", "{weight-version: '1.10'}"]),
+        ("weight-version", "1.10", ["{weight-version: '1.10'}"]),
         ("cuda-graph-bs-decode", [1, 2], [f"{{cuda-graph-bs-decode: {x}}}" for x in ("[1, '2']", "1 2", "'1,2'")]),
         (
             "limit-mm-data-per-request",
@@ -69,9 +69,9 @@ def test_gpus(inventory, written, meant):
         (f"model: https://huggingface.co/Qwen/Qwen3.8-27B/tree/{COMMIT}", COMMIT),
         ("model: https://huggingface.co/Qwen/Qwen3.8-27B/tree/refs%2Fpr%2F7", "refs/pr/7"),
         (f"model: hf://Qwen/Qwen3.8-27B@{COMMIT.upper()}", COMMIT),
-        ("model: Qwen/Qwen3.8-27B\nrevision: 0123456", "0123456"),
+        ("model: Qwen/Qwen3.8-27B\nrevision: '0123456'", "0123456"),
         ("model: Qwen/Qwen3.8-27B\nrevision: " + "1234567890" * 4, "1234567890" * 4),
-        ("model: Qwen/Qwen3.8-27B\nrevision: 1.10", "1.10"),
+        ("model: Qwen/Qwen3.8-27B\nrevision: '1.10'", "1.10"),
         ("model: Qwen/Qwen3.8-27B\nrevision: 2026-05-01", "2026-05-01"),
         ("model: null\nargs: --model-path Qwen/Qwen3.8-27B --revision v2", "v2"),
     ],
@@ -87,9 +87,14 @@ def test_a_folder_on_the_host(inventory):
     assert (service["checkpoint"], service["served_name"]) == ({"path": "/srv/models/My Model"}, "My-Model")
 
 
-def test_numbers_that_yaml_would_rewrite_keep_their_text(inventory):
-    service = inventory.service("engine: {python: 3.10}\nenv: {UMASK: 022, AT: 1:30, ARCH: 12.0, P2P: no, EMPTY: ''}")
-    assert service["engine"]["python"] == "3.10"
+@pytest.mark.parametrize("python", ["3.10", "3.12"])
+def test_a_python_version_needs_no_quotes(inventory, python):
+    assert inventory.service(f"engine: {{python: {python}}}")["engine"]["python"] == python
+
+
+def test_numbers_that_yaml_would_rewrite_keep_their_text_in_a_recipe(inventory):
+    inventory.write("recipes/r.yml", "model: o/a\nenv: {UMASK: 022, AT: 1:30, ARCH: 12.0, P2P: no, EMPTY: ''}")
+    service = inventory.service("recipe: r")
     assert service["env"] == {"ARCH": "12.0", "AT": "1:30", "EMPTY": "", "P2P": "0", "UMASK": "022"}
 
 

@@ -181,14 +181,14 @@ def test_own_cases_are_judged(gate):
 @pytest.mark.parametrize(
     ("gate", "options", "message"),
     [
-        ("tool_call", {}, "Did you mean 'tool_calls'"),
-        ("health", {"timout": 5}, "Did you mean 'timeout'"),
+        ("tool_call", {}, "Did you mean tool_calls"),
+        ("health", {"timout": 5}, "Did you mean timeout"),
         ("health", {"timeout": True}, "must be a number"),
         ("health", {"timeout": "nan"}, "must be a number"),
         ("health", {"timeout": 0}, "at least"),
         ("health", {"soak_seconds": 900}, "does not fit"),
         ("health", {"stages": []}, "is empty"),
-        ("health", {"stages": ["route"]}, "Did you mean 'routed'"),
+        ("health", {"stages": ["route"]}, "Did you mean routed"),
         ("health", {"skip": " "}, "is blank"),
         ("health", {"waive": {"burst": ""}}, "needs a reason"),
         ("health", {"waive": {"unfinished": "slow"}}, "cannot be waived"),
@@ -203,7 +203,7 @@ def test_own_cases_are_judged(gate):
         (
             "tool_calls",
             {"cases": [{"name": "a", "prompt": "b", "tools": [TOOL], "calls": [{"name": "pong"}]}]},
-            "'ping'",
+            "Did you mean ping",
         ),
     ],
 )
