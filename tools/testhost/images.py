@@ -18,7 +18,7 @@ BASE = (
     *("systemd", "systemd-sysv", "dbus", "openssh-server", "sudo"),
     *("python3", "python3-apt", "ca-certificates", "iproute2", "procps"),
 )
-IMAGES = {"bare": (), "stocked": ("nginx-light", "libnginx-mod-http-js", "curl", "gnupg")}
+IMAGES = {"bare": (), "stocked": ("nginx-light", "libnginx-mod-http-js", "curl", "gnupg", "git")}
 # Timers and terminals would only wake up in the middle of a test.
 MASKED = (
     *("apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer"),

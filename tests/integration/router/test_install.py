@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -17,7 +18,7 @@ CONVERGE = """
 import json, sys
 sys.path.insert(0, "/mnt/library")
 from hearth.base.layout import Layout
-from hearth.router import api
+from hearth.provision.router import api
 api.converge(Layout(), json.load(sys.stdin), False)
 """
 
@@ -104,7 +105,12 @@ def make_mirror(root, debs):
 
 
 def test_a_distribution_without_njs_takes_it_from_a_mirror_of_nginx_org(host, debs, tmp_path):
-    (host.root / "etc/apt/sources.list").write_text("")
+    tools = host.root / "srv/tools"  # the distribution has only gpg, which a bare host lacks
+    tools.mkdir()
+    needs = run("dpkg-query", "--show", "--showformat=${Depends}", "gpg").decode()
+    run("apt-get", "download", "gpg", "gpgconf", re.search(r"libassuan\d+", needs)[0], cwd=tools)
+    (tools / "Packages").write_text(index(tools, tools.glob("*.deb")))
+    (host.root / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/tools ./\n")
     (host.root / "usr/lib/os-release").write_text('ID=ubuntu\nVERSION_ID="22.04"\nVERSION_CODENAME=jammy\n')
     assert "router_nginx_repository is empty" in converge(host, nginx_repository="")
     fingerprint = make_mirror(tmp_path, debs)

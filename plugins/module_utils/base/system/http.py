@@ -1,7 +1,7 @@
 """HTTP for a host that has only Python. Its libraries are imported late: a run with nothing to do needs none.
 
-Two clients stay apart. `judging/transport.py` times each piece of a stream against a deadline and cuts the socket to
-cancel. `checkpoint/web.py` sends through `Network`, and adds the resuming, stalls and retries of a transfer of hours.
+`Network` alone knows proxies and TLS. The gates take a bare connection from it, since they time each piece of a stream
+and cut the socket to cancel. A checkpoint's download sends through it, and adds resuming, stalls and retries.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from ..errors import HearthError
 from .secrets import without_login
 
 if TYPE_CHECKING:
-    from http.client import HTTPResponse
+    from http.client import HTTPConnection, HTTPResponse
     from ssl import SSLContext
 
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -39,17 +39,21 @@ class Reply(NamedTuple):
 class Network:
     """The way out: the proxies and authorities that `variables` name, laid over those of our environment."""
 
-    def __init__(self, variables: Mapping[str, str] | None = None, ca_setting: str = "SSL_CERT_FILE") -> None:
+    def __init__(
+        self, variables: Mapping[str, str] | None = None, ca_setting: str = "SSL_CERT_FILE", system_cas: bool = True
+    ) -> None:
+        """`ca_setting` is what the user calls the authorities' file. Without `system_cas`, only that is trusted."""
+        self._system_cas = system_cas
         own = sorted((variables or {}).items())  # so that https_proxy wins over HTTPS_PROXY
         self._own, self._ca_setting = {name.lower(): value for name, value in own}, ca_setting
         every = {name.lower(): value for name, value in (*sorted(os.environ.items()), *own)}
         self._proxies = {kind: every[f"{kind}_proxy"] for kind in ("http", "https", "no") if every.get(f"{kind}_proxy")}
 
     @cached_property
-    def _tls(self) -> SSLContext:
+    def tls(self) -> SSLContext:
         import ssl
 
-        context = ssl.create_default_context()
+        context = ssl.create_default_context() if self._system_cas else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         file, folder = self._own.get("ssl_cert_file") or None, self._own.get("ssl_cert_dir") or None
         try:
             if file or folder:
@@ -61,20 +65,44 @@ class Network:
             ) from error
         return context
 
+    def proxy_for(self, url: str) -> SplitResult | None:
+        from urllib import request
+
+        parts = urlsplit(url)
+        proxy = self._proxies.get(parts.scheme)
+        bypass = request.proxy_bypass_environment  # type: ignore[attr-defined]
+        if not proxy or any(bypass(name, self._proxies) for name in (host_of(url), parts.hostname or "")):
+            return None
+        return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+
+    def connection(self, url: str, timeout: float) -> tuple[HTTPConnection, str, dict[str, str]]:
+        """A connection that has yet to be opened, the address to request on it, and the headers that a proxy needs."""
+        from http.client import HTTPConnection, HTTPSConnection
+
+        (scheme, host, port), proxy = origin(url), self.proxy_for(url)
+        peer = (proxy.hostname or "", proxy.port or 80) if proxy else (host or "", port)
+        login = {"Proxy-Authorization": _basic(proxy)} if proxy and proxy.username else {}
+        path = urlsplit(url)._replace(scheme="", netloc="").geturl()
+        if scheme != "https":
+            return HTTPConnection(*peer, timeout=timeout), url if proxy else path, login
+        secure = HTTPSConnection(*peer, timeout=timeout, context=self.tls)
+        if proxy:
+            secure.set_tunnel(host or "", port, login)
+        return secure, path, {}
+
     def send(
         self, url: str, headers: Mapping[str, str], timeout: float, method: str = "GET", body: bytes | None = None
     ) -> HTTPResponse:
         """One request. It follows no redirect and raises for no status; urllib's own errors pass through."""
         from urllib import request
 
-        parts, opener = urlsplit(url), request.OpenerDirector()
+        scheme, proxy, opener = urlsplit(url).scheme, self.proxy_for(url), request.OpenerDirector()
         for handler in (request.HTTPHandler, request.FileHandler, request.UnknownHandler):
             opener.add_handler(handler())
-        if "https" in (parts.scheme, self._proxies.get("http", "").partition(":")[0]):
-            opener.add_handler(request.HTTPSHandler(context=self._tls))
-        bypass = request.proxy_bypass_environment  # type: ignore[attr-defined]
-        if not any(bypass(name, self._proxies) for name in (host_of(url), parts.hostname or "")):
-            opener.add_handler(request.ProxyHandler(self._proxies))
+        if scheme == "https" or (proxy and proxy.scheme == "https"):
+            opener.add_handler(request.HTTPSHandler(context=self.tls))
+        if proxy:
+            opener.add_handler(request.ProxyHandler({scheme: proxy.geturl()}))
         message = request.Request(url, body, headers={"User-Agent": "hearth.sglang", **headers}, method=method)
         reply: HTTPResponse = opener.open(message, timeout=timeout)
         return reply
@@ -91,8 +119,7 @@ class Network:
         try:
             parts, url = urlsplit(url), without_login(url)
             if parts.username:
-                login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-                headers = {**headers, "Authorization": f"Basic {base64.b64encode(login).decode()}"}
+                headers = {**headers, "Authorization": _basic(parts)}
             with self.send(url, headers, timeout, "POST" if body else "GET", body) as reply:
                 found = {name.lower(): value for name, value in reply.headers.items()}
                 return Reply(reply.status or 200, found, reply.read(limit), url)
@@ -109,6 +136,12 @@ class Network:
             url = follow(reply.url, reply.headers["location"])
             headers.pop("Authorization", None)
         raise Unreachable(f"{host_of(url)} redirects without end")
+
+
+def _basic(url: SplitResult) -> str:
+    """The login in a URL, as a header's value."""
+    login = unquote(f"{url.username}:{url.password or ''}").encode()
+    return f"Basic {base64.b64encode(login).decode()}"
 
 
 def download(url: str, limit: int = 1 << 20) -> bytes:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import base64
 import http.client
 import ipaddress
 import json
 import socket
 import ssl
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from ...base.errors import HearthError
+from ...base.system.http import Network
 from ...model.target import Target
 from .fault import Fault, OutOfTime
 
@@ -39,13 +38,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
-
-
-def _proxy_for(url: SplitResult) -> SplitResult | None:
-    proxy = urllib.request.getproxies().get(url.scheme)
-    if not proxy or is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
-        return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
 
 class Response:
@@ -98,11 +90,12 @@ class Transport:
             if not (target.api_key.isascii() and target.api_key.isprintable()):
                 raise HearthError("api_key holds a line break or a character that a header cannot carry. Remove it.")
             self._headers["Authorization"] = f"Bearer {target.api_key}"
-        try:
-            self._tls = ssl.create_default_context(cafile=target.ca_file) if self.url.scheme == "https" else None
-        except OSError as error:
-            raise HearthError(f"Cannot read certificates from ca_file {target.ca_file}: {error}.") from error
-        self._proxy = _proxy_for(self.url)
+        variables = {"ssl_cert_file": target.ca_file or ""}
+        if is_loopback(self.url.hostname or ""):
+            variables["no_proxy"] = "*"
+        self._network = Network(variables, "ca_file", system_cas=not target.ca_file)
+        if self.url.scheme == "https":
+            _unused = self._network.tls  # a bad ca_file is the user's mistake, not a gate's failure
         self._sockets: set[socket.socket] = set()
 
     def hang_up(self) -> None:
@@ -118,7 +111,8 @@ class Transport:
         deadline = min(self.deadline, now + limit) if limit else self.deadline
         if deadline <= now:
             raise OutOfTime("time for this request", "none left", "the gate timed out: raise timeout")
-        connection, address, headers = self._connection(path, deadline - now)
+        connection, address, for_proxy = self._network.connection(self.url.geturl() + path, deadline - now)
+        headers = {**self._headers, **for_proxy}
         sock = raw = None
         try:
             try:
@@ -143,21 +137,6 @@ class Transport:
             if raw:
                 raw.close()
             connection.close()
-
-    def _connection(self, path: str, timeout: float) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
-        host, port = self.url.hostname or "", self.url.port or (443 if self._tls else 80)
-        peer = (self._proxy.hostname or "", self._proxy.port or 80) if self._proxy else (host, port)
-        login = {}
-        if self._proxy and self._proxy.username:
-            pair = unquote(f"{self._proxy.username}:{self._proxy.password or ''}")
-            login["Proxy-Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        if self._tls:
-            secure = http.client.HTTPSConnection(*peer, timeout=timeout, context=self._tls)
-            if self._proxy:
-                secure.set_tunnel(host, port, login)
-            return secure, self.url.path + path, self._headers
-        address = (self.url.geturl() if self._proxy else self.url.path) + path
-        return http.client.HTTPConnection(*peer, timeout=timeout), address, {**self._headers, **login}
 
 
 def _no_reply(path: str, error: Exception, connected: bool) -> Fault:

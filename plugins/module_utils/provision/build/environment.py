@@ -63,6 +63,8 @@ class Environment:
     def build(self) -> store.Record:
         patches, touched = self.spec.get("patches") or [], []
         probe = Probe(str(self.python))
+        if patches or not self.spec.get("version"):
+            system.require_program("git", system.GIT, self.settings, self.progress)
         if not self.spec.get("version"):
             origin = self._from_source()
             facts, manifest = self._finish_installing(probe)
@@ -91,7 +93,6 @@ class Environment:
         tree, wheels = self.folder / "source", self.folder / "wheels"
         self.progress("fetching the source")
         if self.spec.get("path"):
-            system.require_program("git", system.GIT, self.settings, self.progress)
             version = snapshot(self.spec, tree)
         else:
             version = git.check_out(self.spec["git"], self.spec["ref"], tree, self.settings, self.progress)

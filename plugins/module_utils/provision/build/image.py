@@ -130,6 +130,8 @@ def build(spec: EngineSpec, folder: Path, settings: Mapping[str, Any], progress:
         advice = "Check `nvidia-ctk cdi list`, and write the spec again with `systemctl restart nvidia-cdi-refresh`."
         probe.output("reach the GPUs from a container", probe.python, "-c", SEES_GPUS, advice=advice)
     facts = probe.describe()
+    if patches:
+        system.require_program("git", system.GIT, settings, progress)
     names = sorted({path for patch in patches for path in patching.installed_paths(patch)})
     originals = json.loads(probe.script("read its files", READ_FILES, facts["root"], *names)) if names else {}
     for path, content in originals.items():

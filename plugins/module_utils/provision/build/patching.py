@@ -1,26 +1,31 @@
-"""Unified diffs, applied whole or not at all.
+"""Patches: reading them, which names a build before the host has git, and having `git apply` apply them.
 
-This is not `patch` or `git apply`, because a bare host has neither, and because an installed file is a hard link
-into uv's cache that other builds share: it must be replaced, never written to.
+git is given the hunks as they were read, so a build holds exactly what its name was made from. It replaces a file and
+never writes to it, which matters because an installed file is a hard link that uv's cache and other builds share.
 """
 
 from __future__ import annotations
 
+import os
 import re
-import stat
+import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
 
+from ...base.commands import run
 from ...base.errors import HearthError
-from ...base.files import make_folder, write_atomic
+from ...base.files import make_folder
 from ...model.specs import TextFile
+from .disk import UMASK
 
 HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 UNSUPPORTED = re.compile(r"GIT binary patch|Binary files .* differ|(rename|copy) from \S+$")
 # Parts of SGLang's repository that no installed package holds. A pull request's diff often touches them.
 NOT_INSTALLED = (".github", "benchmark", "docker", "docs", "examples", "scripts", "test")
+# No repository around the folder, and none of the host's settings, may change what git does.
+_GIT_ALONE = {"GIT_DIR": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 class PatchState(TypedDict):
@@ -31,7 +36,7 @@ class PatchState(TypedDict):
 @dataclass
 class Hunk:
     old_start: int
-    new_start: int
+    text: str  # with its header
     old: list[str] = field(default_factory=list)
     new: list[str] = field(default_factory=list)
 
@@ -44,10 +49,6 @@ class Change:
     creates: bool
     deletes: bool
     hunks: list[Hunk] = field(default_factory=list)
-
-
-class Mismatch(Exception):
-    """A change does not fit the file."""
 
 
 def parse(patch: TextFile) -> list[Change]:
@@ -100,7 +101,7 @@ def _read_hunk(patch_name: str, lines: list[str], position: int, change: Change)
     header = HUNK.match(lines[position])
     if not header:
         raise damaged
-    hunk = Hunk(int(header[1]), int(header[3]))
+    hunk = Hunk(int(header[1]), f"{header[0]}\n")
     counts = (int(header[2] or 1), int(header[4] or 1))
     position += 1
     while (len(hunk.old), len(hunk.new)) != counts:
@@ -109,8 +110,10 @@ def _read_hunk(patch_name: str, lines: list[str], position: int, change: Change)
         if line[0] not in " +-" or len(hunk.old) > counts[0] or len(hunk.new) > counts[1]:
             raise damaged
         text, position = line[1:], position + 1
+        hunk.text += line
         if position < len(lines) and lines[position].startswith("\\"):  # "No newline at end of file"
             text, position = text[:-1], position + 1
+            hunk.text += "\\ No newline at end of file\n"
         hunk.old += [text] if line[0] != "+" else []
         hunk.new += [text] if line[0] != "-" else []
     if position < len(lines) and re.match(r"\+|-(?!-)", lines[position]):
@@ -138,81 +141,57 @@ def _for_installed(patch: TextFile) -> list[Change]:
 
 
 def apply(patches: Iterable[TextFile], root: Path, installed: bool) -> list[PatchState]:
-    """Patch a repository, or with `installed` the folder that holds the package. If one fails, nothing is written."""
-    files: dict[str, str | None] = {}
+    """Patch a repository, or with `installed` the folder that holds the package. Each applies whole or not at all."""
     states: list[PatchState] = []
     for patch in patches:
         changes = _for_installed(patch) if installed else parse(patch)
-        before = {change.path: files.get(change.path, _read(root, change.path)) for change in changes}
-        after = _patched(patch["name"], changes, before)
-        files.update(after or {})
-        states.append({"name": patch["name"], "state": "upstream" if after is None else "applied"})
-    for name, text in files.items():
-        path = root / name
-        if text is None:
-            path.unlink(missing_ok=True)
-        else:
-            mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644
-            make_folder(path.parent)
-            write_atomic(path, text.encode(errors="surrogateescape"), mode)
+        if _is_upstream(changes, make_folder(root)):
+            states.append({"name": patch["name"], "state": "upstream"})
+            continue
+        result = _git_apply(changes, root)
+        if result.returncode:
+            said = result.stderr[max(result.stderr.find("error: "), 0) :].strip()
+            raise HearthError(
+                f"Patch {patch['name']} does not fit this SGLang:\n{said[-2000:]}\n"
+                "Update the patch, or remove it from the engine."
+            )
+        states.append({"name": patch["name"], "state": "applied"})
     return states
 
 
-def _read(root: Path, name: str) -> str | None:
-    path = root / name
-    if not path.resolve().is_relative_to(root.resolve()):
-        raise HearthError(f"{name} is a link that leads outside the source, so it cannot be patched.")
-    return path.read_bytes().decode(errors="surrogateescape") if path.is_file() else None
+def _is_upstream(changes: Sequence[Change], root: Path) -> bool:
+    """Whether the files have the patch already, so that it could be taken back."""
+    backward = _distance(_git_apply(changes, root, "--check", "--reverse"))
+    if backward is None:
+        return False
+    forward = _distance(_git_apply(changes, root, "--check"))
+    if forward is None:
+        return True
+    # Both directions fit when the context is short or repeats. The nearer match decides, then the longer one.
+    growth = sum(len(hunk.new) - len(hunk.old) for change in changes for hunk in change.hunks)
+    return backward < forward or (backward == forward and growth > 0)
 
 
-def _patched(name: str, changes: Sequence[Change], files: dict[str, str | None]) -> dict[str, str | None] | None:
-    """The files after the patch, or None if they have it already."""
-    try:
-        reverse_distance = _run([_reversed(change) for change in reversed(changes)], files)[1]
-    except Mismatch:
-        reverse_distance = None
-    try:
-        after, distance = _run(changes, files)
-    except Mismatch as mismatch:
-        if reverse_distance is not None:
-            return None
-        raise HearthError(
-            f"Patch {name} does not fit this SGLang: {mismatch}\nUpdate the patch, or remove it from the engine."
-        ) from None
-    # Both directions can fit when the context is short or repeats. The nearer match decides, then the longer one.
-    grows = sum(len(hunk.new) - len(hunk.old) for change in changes for hunk in change.hunks) > 0
-    if reverse_distance is not None and (reverse_distance, not grows) < (distance, grows):
+def _distance(checked: subprocess.CompletedProcess[str]) -> int | None:
+    """By how many lines the hunks had moved; None if one does not fit."""
+    if checked.returncode:
         return None
-    return after
+    return sum(map(int, re.findall(r"\(offset -?(\d+) line", checked.stderr)))
 
 
-def _reversed(change: Change) -> Change:
-    hunks = [Hunk(hunk.new_start, hunk.old_start, hunk.new, hunk.old) for hunk in change.hunks]
-    return Change(change.path, change.deletes, change.creates, hunks)
+def _git_apply(changes: Sequence[Change], root: Path, *options: str) -> subprocess.CompletedProcess[str]:
+    diff = "".join(map(_as_diff, changes))
+    # Without --unidiff-zero, a hunk that was made at either end of a file could not have moved.
+    words = ["git", "apply", "--verbose", "--unidiff-zero", "--whitespace=nowarn", *options]
+    return run(words, 600, False, _GIT_ALONE, diff, cwd=root, umask=UMASK)
 
 
-def _run(changes: Sequence[Change], before: dict[str, str | None]) -> tuple[dict[str, str | None], int]:
-    """Apply changes with exact context, at any offset. Also returns how far the hunks were from their lines."""
-    files, distance = dict(before), 0
-    for change in changes:
-        text = files[change.path]
-        if change.creates != (text is None):
-            raise Mismatch(f"{change.path} {'exists already' if change.creates else 'does not exist'}.")
-        lines, result, done, offset = _lines(text or ""), [], 0, 0
-        for number, hunk in enumerate(change.hunks, 1):
-            expected, size = hunk.old_start - bool(hunk.old), len(hunk.old)
-            places = [at for at in range(done, len(lines) - size + 1) if lines[at : at + size] == hunk.old]
-            if not places:
-                raise Mismatch(
-                    f"hunk {number} of {change.path} expects these lines near line {hunk.old_start}:\n"
-                    + "".join(f"  | {line}" for line in hunk.old[:12]).rstrip()
-                )
-            place = min((abs(at - expected - offset), at) for at in places)[1]
-            result += lines[done:place] + hunk.new
-            done, offset = place + size, place - expected
-            distance += abs(offset)
-        result += lines[done:]
-        if change.deletes and result:
-            raise Mismatch(f"{change.path} holds more than the patch deletes.")
-        files[change.path] = None if change.deletes else "".join(result)
-    return files, distance
+def _as_diff(change: Change) -> str:
+    old, new, mode = f"a/{change.path}", f"b/{change.path}", ""
+    header = f"diff --git {old} {new}\n"
+    if change.creates:
+        old, mode = "/dev/null", "new file mode 100644\n"
+    elif change.deletes:
+        new, mode = "/dev/null", "deleted file mode 100644\n"
+    names = f"--- {old}\n+++ {new}\n" if change.hunks else ""
+    return header + mode + names + "".join(hunk.text for hunk in change.hunks)

@@ -1,12 +1,9 @@
 """Reading what apt and dnf say, and whose key is trusted. The real programs run in molecule/driver."""
 
-import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.base.system.packages import apt, dnf, keys, manager
+from ansible_collections.hearth.sglang.plugins.module_utils.base.system.packages import apt, dnf
 
 URL = "https://mirror.example.org/debian12/x86_64"
 
@@ -57,14 +54,3 @@ Transaction Summary
     added, removed = dnf.parse_simulation(table)
     assert added == {"kernel-core": "5.14.0-611.el9", "nvidia-fabricmanager-direct": "2.0.0-1"}
     assert removed == ["kernel-core", "libcuda.i686", "nvidia-fabricmanager"]
-
-
-def test_a_key_that_is_served_beside_the_expected_one_is_not_trusted(tmp_path):
-    good, other = b"\x99\x00\x02\x04a", b"\x99\x00\x02\x04b"  # the smallest packets that have a fingerprint
-    (tmp_path / "key").write_bytes(keys.armour(other + good))
-    source = manager.Source("a", "A", URL, (tmp_path / "key").as_uri(), ["573BFD6B"], ("a_url", "a_fingerprint"))
-    with pytest.raises(HearthError, match=r"not the expected 573BFD6B.*set a_fingerprint"):
-        manager._fetch_keys(source)
-    assert (
-        manager._fetch_keys(replace(source, fingerprints=["573BFD6B", hashlib.sha1(good).hexdigest().upper()])) == good
-    )

@@ -1,5 +1,6 @@
 import difflib
 import os
+import subprocess
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
@@ -60,16 +61,16 @@ def test_patches_build_on_one_another(target):
     assert "\n5\n" in target.read_text()
 
 
-def test_a_misfit_names_patch_file_and_hunk_and_nothing_is_written(target):
+def test_a_misfit_names_patch_file_and_lines_and_writes_nothing(target):
     other = TEXT.replace("line 29", "other")
-    with pytest.raises(HearthError, match=r"(?s)Patch p2 .*hunk 2 of sglang/a.py.*\| other"):
-        apply(target, diff(TEXT, TEXT + "x\n"), diff(other, EDITED.replace("line 29", "other")))
+    with pytest.raises(HearthError, match=r"(?s)Patch p1 .*\nother\n.*sglang/a.py:28.*Update the patch"):
+        apply(target, diff(other, EDITED.replace("line 29", "other")))
     assert target.read_text() == TEXT
 
 
 def test_a_half_applied_patch_is_a_misfit(target):
     target.write_text(TEXT.replace("line 5\n", "five\n"))
-    with pytest.raises(HearthError, match="hunk 1"):
+    with pytest.raises(HearthError, match=r"sglang/a\.py:2"):
         apply(target, diff(TEXT, EDITED))
 
 
@@ -79,6 +80,31 @@ def test_a_hard_linked_file_is_replaced_and_keeps_its_mode(target, tmp_path):
     apply(target, diff(TEXT, EDITED))
     assert (tmp_path / "cached").read_text() == TEXT
     assert target.stat().st_mode & 0o777 == 0o755
+
+
+def test_a_patch_cannot_write_through_a_link(target, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "a.py").write_text(TEXT)
+    (target.parent / "folder").symlink_to(outside)
+    (target.parent / "file.py").symlink_to(outside / "a.py")
+    for path in ("sglang/folder/a.py", "sglang/file.py"):
+        with pytest.raises(HearthError, match="does not fit"):
+            apply(target, diff(TEXT, EDITED, path))
+    assert (outside / "a.py").read_text() == TEXT
+
+
+def test_a_repository_around_the_build_changes_nothing(tmp_path):
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    target = tmp_path / "builds/sglang/with space.py"
+    target.parent.mkdir(parents=True)
+    target.write_text(TEXT)
+    assert apply(target, diff(TEXT, EDITED, "sglang/with space.py")) == ["applied"]
+    assert target.read_text() == EDITED
+
+
+def test_a_series_that_changes_a_file_twice_is_recognised(target):
+    series = diff(TEXT, EDITED) + diff(EDITED, EDITED.replace("five", "5"))
+    assert apply(target, series, series) == ["applied", "upstream"]
 
 
 def test_files_are_created_and_deleted(target):
@@ -96,7 +122,7 @@ def test_files_are_created_and_deleted(target):
         (diff(TEXT, EDITED, "../a.py"), "outside SGLang"),
         (diff(TEXT, EDITED, "sgl-kernel/a.cu"), "Build the engine from git"),
         (diff(TEXT, EDITED, "docs/a.md"), "only tests or documents"),
-        (diff(TEXT, EDITED, "sglang/gone.py"), "sglang/gone.py does not exist"),
+        (diff(TEXT, EDITED, "sglang/gone.py"), "sglang/gone.py: No such file"),
         (diff(TEXT, EDITED).replace("+five\n", "+five\n+more\n"), "is damaged: hunk 1"),
         (diff(TEXT, TEXT + "x\n") + "+uncounted\n", "is damaged"),
         ("diff --git a/x b/y\nrename from x\nrename to y\n", "--no-renames"),

@@ -16,6 +16,7 @@ from ..secrets import scrub
 from . import keys
 
 Kind = Literal["apt", "dnf"]
+_GPG = {"apt": "gpg", "dnf": "gnupg2"}
 
 
 @dataclass(frozen=True)
@@ -111,15 +112,21 @@ class Manager(ABC):
 
     def add_source(self, source: Source, check_mode: bool = False) -> bool:
         """Whether it had to. Needs no network when the source is in place. One that does not work is not left."""
+        needs_gpg = not keys.has_gpg()
+        if needs_gpg and check_mode:
+            return True
+        if needs_gpg:
+            self.install([_GPG[self.kind]], f"It is needed to check the signing key of {source.title}.")
         key_path = self.key_path(source)
-        trusted = keys.read_keys(edits.content(key_path) or b"")
-        files, has_key = edits.differing(self.source_files(source)), any(map(trusted.get, source.fingerprints))
+        present = edits.content(key_path) or b""
+        has_key = not set(keys.fingerprints(present)).isdisjoint(source.fingerprints)
+        files = edits.differing(self.source_files(source))
         if check_mode or (has_key and not files):
             return bool(files) or not has_key
         if not has_key:
             # A keyring of somebody else's may serve other sources too.
-            keyring = (b"" if source.name in key_path.name else b"".join(trusted.values())) + _fetch_keys(source)
-            files = {key_path: keyring if key_path.suffix == ".gpg" else keys.armour(keyring), **files}
+            theirs = b"" if source.name in key_path.name else present
+            files = {key_path: _keyring(source, theirs, armoured=key_path.suffix != ".gpg"), **files}
         changes = edits.Edits()
         try:
             changes.write(files)
@@ -148,19 +155,20 @@ def require(result: subprocess.CompletedProcess[str], failure: str = "") -> str:
     return result.stdout
 
 
-def _fetch_keys(source: Source) -> bytes:
-    """Only the expected keys, whatever else the file holds."""
+def _keyring(source: Source, theirs: bytes, armoured: bool) -> bytes:
+    """The keys of `theirs`, and of the source's key file only the expected ones."""
     url, (address, fingerprint) = scrub(source.key_url), source.variables
     try:
-        found = keys.read_keys(http.download(source.key_url))
+        offered = http.download(source.key_url)
     except http.Unreachable as error:
         fix = f"Check the host's network and proxy, or set {address} to a mirror."
         raise HearthError(f"Cannot fetch the signing key from {url}: {error}. {fix}") from None
-    expected = b"".join(key for name, key in found.items() if name in source.fingerprints)
+    found = keys.fingerprints(offered)
+    expected = [name for name in found if name in source.fingerprints]
     if not expected:
         raise HearthError(
             f"{url} holds {', '.join(found) or 'no OpenPGP key'}, not the expected {' or '.join(source.fingerprints)}, "
             f"so the repository was not added. If your mirror signs with a key of its own, set {fingerprint} to that "
             "key's fingerprint."
         )
-    return expected
+    return keys.select([theirs, offered], [*keys.fingerprints(theirs), *expected], armoured)
