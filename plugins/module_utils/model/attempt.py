@@ -2,7 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import TypedDict
+
+from .gates import GateResult
+
+
+class StepTime(TypedDict):
+    title: str
+    seconds: float
+
+
+class NamedCard(TypedDict):
+    uuid: str
+    name: str | None
+
+
+class ServiceEvidence(TypedDict, total=False):
+    """One service's part in an attempt."""
+
+    name: str
+    release: str
+    recipe: str | None
+    aliases: list[str]
+    served_name: str
+    checkpoint: Mapping[str, object]  # `repo` and `commit`, or `path`
+    engine: Mapping[str, object]
+    args: Mapping[str, object]
+    gpus: list[NamedCard]
+    port: int
+    notes: list[str]  # what the engine did unasked
+    gates: list[GateResult]
 
 
 class Attempt(TypedDict, total=False):
@@ -18,6 +48,6 @@ class Attempt(TypedDict, total=False):
     accept_slower: str  # the operator's reason
     error: str | None
     journal: list[str]
-    steps: list[dict[str, Any]]
+    steps: list[StepTime]
     routes: dict[str, str | None]  # alias -> service
-    services: list[dict[str, Any]]  # each with `gates`, and each gate with `cases`
+    services: list[ServiceEvidence]

@@ -3,9 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 _SHOWN = 3
+
+
+class _OfAnImage(TypedDict, total=False):
+    runtime_path: str
+    overlay: dict[str, str]  # a patched file on the host -> its place in the container
+
+
+class _FromSource(TypedDict, total=False):
+    built: list[str]
+    build_requires: list[str]
+
+
+class Build(_OfAnImage, _FromSource):
+    """The record of a finished build."""
+
+    id: str
+    kind: str  # wheel, git, path or image
+    path: str
+    git: str | None
+    commit: str | None
+    source: str | None  # a working tree
+    image: str | None
+    runtime: str | None
+    version: str  # of SGLang
+    python: str
+    python_version: str
+    command: list[str]  # that starts a server
+    kernel_check: str
+    packages: list[str]
+    patches: list[Any]
+    flags: dict[str, Any]
+    seal: dict[str, str | None]
 
 
 class Edit(NamedTuple):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
+from .gates import GateSummary
+
 LIVE = "live"  # the baseline's name
 
 
@@ -58,5 +60,5 @@ class Result(TypedDict):
     start_seconds: float | None
     resolved: dict[str, Any]
     notes: list[str]  # what the engine resolved otherwise than it was asked to
-    gates: list[dict[str, Any]]
+    gates: list[GateSummary]
     rounds: dict[str, list[Round]]  # by concurrency

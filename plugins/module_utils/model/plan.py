@@ -22,6 +22,7 @@ Action = Literal[
     "settle",
     "read",
     "measure",
+    "recheck",
     "approve",
     "commit",
 ]
@@ -96,7 +97,7 @@ class Step:
     keep: leave one loaded, on standby.
     withdraw: only change routes.
     settle: every alias that has a wanted owner is served by it; what follows only removes things.
-    read, measure, approve, commit: added by whoever carries out the plan.
+    read, measure, recheck, approve, commit: added by whoever carries out the plan.
     """
 
     action: Action

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import standby as guard_standby
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import execute, standby
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import prove
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import standby
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import prove, routing
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
 
 from tests.simulation.ending import converge
@@ -131,7 +131,7 @@ def test_the_witness_sees_a_sleep_while_busy(host, monkeypatch):
 
 def test_the_witness_sees_refused_callers_and_a_needless_cold_start(host, monkeypatch):
     site(host, A2)
-    monkeypatch.setattr(execute, "awaited", lambda *_: [])
+    monkeypatch.setattr(routing, "awaited", lambda *_: [])
     monkeypatch.setattr(sleepers.Sleeper, "is_intact", lambda *_: False)
     host.roll_back()
     assert broken(host) == {"a sleeper was started cold", "callers were refused on the way to a wake"}

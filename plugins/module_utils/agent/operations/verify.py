@@ -81,11 +81,10 @@ def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified
     kind = next((gate for gate in checked if gate in KINDS), "chat")
     target, began = Target(request.url, request.model, request.api_key or None, kind=kind), machine.clock.time()
     machine.engines.warm_up(target, 120)
-    results = [
-        {**machine.engines.run_gate(gate, target, checked[gate]), "stage": "direct"}
-        for gate in catalog.GATES
-        if gate in checked
-    ]
+    results = []
+    for gate in catalog.GATES:
+        if gate in checked:
+            results.append(prove.staged("direct", machine.engines.run_gate, gate, target, checked[gate]))
     failures = [f"The {result['gate']} gate failed: {result['msg']}" for result in results if prove.blocks(result)]
     if not failures and not any(result["passed"] for result in results):
         failures.append("No gate passed, so nothing is proven.")

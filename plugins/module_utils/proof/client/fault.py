@@ -28,6 +28,10 @@ class OutOfTime(Fault):
     """The gate's whole time is spent, so no further case can run."""
 
 
+class Slower(Fault):
+    """A measured speed is below its floor, or has fallen."""
+
+
 class BadStatus(Fault):
     """The server answered with another status than 200."""
 

@@ -11,7 +11,7 @@ from typing import Any
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub
 from ...model.target import Target
-from .fault import Fault, OutOfTime, clip
+from .fault import Fault, OutOfTime, Slower, clip
 from .session import Case, Session
 
 # The case that stands for whatever did not run. It cannot be waived.
@@ -89,6 +89,7 @@ def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None
         "cause": show(fault.cause + (f" ({case.step})" if case.step else "")) if fault else "",
         "seconds": round(max(0.0, (case.ended or time.monotonic()) - case.started), 3),
         "metrics": dict(case.metrics),
+        "slower": isinstance(fault, Slower),
         "transcript": [
             {
                 "request": show(body.get("messages") or body.get("input"), 600),

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...model.baseline import RATES, Baseline, best, comparable
-from ..client.fault import Fault
+from ..client.fault import Fault, Slower
 from ..client.gate import REQUESTS, Gate
 from ..client.options import Option
 from ..client.prose import check_script, check_words
@@ -111,7 +111,7 @@ def _judge_limits(session: Session) -> None:
             with session.case(name, f"{metric} of at {'least' if floor else 'most'} {limit:g}") as case:
                 case.got = f"{now[metric]:g}"
                 if now[metric] < limit if floor else now[metric] > limit:
-                    raise Fault(case.expected, case.got, f"slower than {option} allows: {_WHY_SLOW}")
+                    raise Slower(case.expected, case.got, f"slower than {option} allows: {_WHY_SLOW}")
 
 
 def judge_fall(session: Session) -> None:
@@ -130,9 +130,9 @@ def judge_fall(session: Session) -> None:
             if regressions(now, before.metrics, tolerance)[rate]:
                 cause = f"{RATES[rate]} is {1 - now[rate] / before.metrics[rate]:.0%} slower than {before.name}"
                 if before.differences is None:
-                    raise Fault(case.expected, case.got, f"{cause}: {_WHY_SLOW}")
+                    raise Slower(case.expected, case.got, f"{cause}: {_WHY_SLOW}")
                 ahead[before.name] = "; ".join(before.differences) or _NO_DIFFERENCE
-                raise Fault(case.expected, case.got, f"{cause}, the best comparable one")
+                raise Slower(case.expected, case.got, f"{cause}, the best comparable one")
     session.notes += [f"What differs from {name}: {text}." for name, text in ahead.items()]
     if ahead and not target.accept_slower:
         session.notes.append(_HOW_TO_ACCEPT)

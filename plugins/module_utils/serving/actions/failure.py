@@ -6,10 +6,15 @@ import re
 from collections.abc import Sequence
 
 from ...base.errors import HearthError
+from ...base.system.secrets import scrub
+from ...model.gates import GateResult
 from ...model.machine import Machine
 from ...model.release import Release
 from ...sglang.diagnosis import Cause, diagnose, own_errors
+from ..change import attempt
 from ..change.loading import Stuck, TooSlow
+from ..change.model import GUARD, Change
+from ..release.store import load_releases
 from ..reports import progress
 from .lifecycle import Crashed
 
@@ -40,13 +45,38 @@ def gate_words(name: str, stage: str, gate: str, message: str) -> str:
     return f"{name} failed its {stage} {gate} gate: {message.removeprefix(f'{gate} failed: ')}"
 
 
-def failed_gate(release: Release, stage: str, gate: str, message: str) -> Rejected:
+def failed_gate(release: Release, result: GateResult) -> Rejected:
+    text = gate_words(release.id, result["stage"], result["gate"], result["msg"])
+    if any(case.get("slower") for case in result["cases"]):
+        return Rejected(text, f"Take back what made it slower, {_AGAIN}")
     advice = (
         f"Correct the service in the inventory, {_AGAIN} The evidence's report.html has each case in full. "
         "If the gate is wrong about this model, waive the case with a reason (docs/gates.md)."
     )
-    text = gate_words(release.id, stage, gate, message)
-    return Rejected(text, f"Take back what made it slower, {_AGAIN}" if "slower than" in message else advice)
+    return Rejected(text, advice)
+
+
+def record(machine: Machine, change: Change, release: Release | None, error: Exception) -> str:
+    """Keep the change's first failure as evidence. Returns the cause, with what the release's log says about it."""
+    cause = scrub(str(error), attempt.secrets_of(machine, load_releases(machine)))
+    if change.attempt["error"] is None:
+        change.attempt["error"] = cause
+        if release:
+            started = machine.servers.inspect(release).started
+            change.attempt["journal"] = machine.servers.log(release, 30, started - 600)
+    if release is None:
+        return cause
+    since = change.attempt["started"]
+    if not isinstance(error, (Crashed, Stuck)):  # which may have happened in an earlier step
+        since = change.cursor.get("began", since)
+    return "\n".join([cause, *explain(machine, release, error, since, advise=not change.restoring)])
+
+
+def notice(change: Change, cause: str) -> str:
+    """The line for a failure that a restore goes on after. The guard's journal gets the cause at once."""
+    if change.run == GUARD:
+        return f"FAILED: {cause}"
+    return "FAILED. The other steps go on, and the reason comes last."
 
 
 def telling_lines(log: Sequence[str], or_last: bool) -> list[str]:

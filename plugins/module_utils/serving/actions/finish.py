@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ...base.errors import HearthError
@@ -24,7 +25,7 @@ from ..release.folders import edited_folders
 from . import lifecycle
 
 
-def commit(machine: Machine, change: Change, releases: dict[str, Release]) -> Report:
+def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) -> Report:
     target = change.target
     try:
         _settle_port(machine, change, releases)
@@ -77,7 +78,7 @@ def brought_back(machine: Machine, change: Change) -> list[str]:
     return [name for name, it in started(change.target).items() if it["release"] in touched or name in earlier]
 
 
-def _unproven(machine: Machine, change: Change, releases: dict[str, Release]) -> list[str]:
+def _unproven(machine: Machine, change: Change, releases: Mapping[str, Release]) -> list[str]:
     if not change.restoring:
         return []
     found = []
@@ -93,7 +94,7 @@ def _unproven(machine: Machine, change: Change, releases: dict[str, Release]) ->
     return [f"NOT PROVEN: {text}, and the engine has loaded that." for text in found]
 
 
-def _settle_port(machine: Machine, change: Change, releases: dict[str, Release]) -> None:
+def _settle_port(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
     """Where our services need it, the router takes its port from an adopted server that has left or has failed."""
     port, wanted = machine.router.lent_port(machine.layout), {it["release"] for it in started(change.target).values()}
     owners = [each for each in releases.values() if isinstance(each, AdoptedServer) and each.port == port]
@@ -116,7 +117,7 @@ def _close_promotion(machine: Machine, change: Change) -> None:
             save_state(machine, state, use_reserve=True)
 
 
-def _require_sound(machine: Machine, change: Change, releases: dict[str, Release]) -> None:
+def _require_sound(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
     for member in started(change.target).values():
         release = releases[member["release"]]
         invocation = change.invocations.get(release.id) or machine.servers.inspect(release).invocation

@@ -106,7 +106,7 @@ def require_same_process(machine: Machine, release: Release, invocation: str, wh
         raise Crashed(f"{release.id} crashed {when}.")
 
 
-def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = False) -> None:
+def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = False, await_cards: bool = True) -> None:
     """Stop a release, and wait until its processes, port and GPU memory are free.
 
     `kill` saves the 5 s that SGLang can take to notice SIGTERM. In a `hurry`, it gets little more than those.
@@ -139,7 +139,7 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     if contested:
         machine.router.take_port(machine.layout)
     sleepers.forget(machine, release.id)
-    if not (sleeper or release.gpu_share):  # or others may have the cards
+    if await_cards and not (sleeper or release.gpu_share):  # or others may have the cards
         sleepers.until_free(machine, _still_there(machine, release.gpus))
 
 

@@ -11,12 +11,23 @@ from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease
 from ..change.model import Change
+from .step_run import StepRun
 
 SPARED = 0.1  # of the host's memory, which is left to everything else
 
 
+def read(run: StepRun) -> None:
+    """Begin to read the weights, and wait until that is done."""
+    if not run.cursor.get("reading"):
+        run.say(*begin(run.machine, run.change, run.releases))
+        run.cursor["reading"] = True
+    run.paused = not ends_within(run.machine, run.seconds)
+    if run.paused and not run.lines:
+        run.say("Still reading.")
+
+
 def begin(machine: Machine, change: Change, releases: Mapping[str, Release]) -> list[str]:
-    """It goes on in the background. It only saves time, so it never fails."""
+    """Start reading in the background. It only saves time, so it never fails."""
     ahead, memory = change.steps[change.done :], machine.memory()
     copies = sum(step.rest["copy"] for step in ahead if step.rest)
     room = int(memory.available - SPARED * memory.total - copies)

@@ -2,65 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from ...model.machine import Machine
-from ...model.release import Release
-from ..change.model import Change, ChangeStep, Cursor, Lane
+from ...base.errors import HearthError
+from ..change import routing
+from ..change.model import ChangeStep, Lane
 from ..change.prove import direct_target
 from ..release import cards
 from ..reports import progress
+from . import failure
+from .step_run import StepRun
 
 BRIEF = 10  # seconds that one release's first completion may keep the others waiting
-Do = Callable[[ChangeStep, Cursor], "tuple[list[str], bool]"]  # returns lines, and whether the step has paused
 
 
-def bring_in(
-    machine: Machine, change: Change, releases: Mapping[str, Release], do: Do, seconds: float
-) -> tuple[list[str], bool]:
-    """Take turns at the steps that the current one covers, for about `seconds`. Returns as `do` does."""
-    clock, covered, lines = machine.clock, change.covered_by(change.done), []
-    steps = {name: [step for step in covered if step.release == name] for name in change.steps[change.done].together}
-    lanes = change.cursor.setdefault("lanes", {name: Lane(done=0, cursor={}) for name in steps})
-    pause_at = clock.monotonic() + seconds
+def bring_in(run: StepRun, perform: Callable[[StepRun], None]) -> None:
+    """Take turns at the steps that this one covers, until all are done or it is time to pause."""
+    turns = _Turns(run, perform)
+    while turns.unfinished():
+        names = turns.unfinished()
+        if run.is_due_to_pause():
+            run.say(*map(turns.waiting_for, names))
+            run.paused = True
+            return
+        at_work = [name for name in names if turns.take(name, forced=False)]
+        if not at_work:
+            turns.take(names[0], forced=True)
+        if turns.unfinished():
+            run.machine.clock.sleep(0.5)
 
-    def unfinished() -> list[str]:
-        return [name for name in steps if lanes[name]["done"] < len(steps[name]) and name not in change.failed]
 
-    def take_turn(name: str, forced: bool) -> bool:
-        """Its steps, up to one that has to wait. Returns False if that one was put off."""
-        lane = lanes[name]
-        while name in unfinished():
-            step = steps[name][lane["done"]]
-            if not (forced or lane["cursor"]) and _would_block(machine, step, releases.get(name)):
+class _Turns:
+    """Each release's steps, and how far it has come."""
+
+    def __init__(self, run: StepRun, perform: Callable[[StepRun], None]) -> None:
+        self.run = run
+        self.perform = perform
+        self.lanes = run.cursor.setdefault("lanes", {})
+        self.steps: dict[str, list[ChangeStep]] = {}
+        covered = run.change.covered_by(run.change.done)
+        for name in run.step.together:
+            self.lanes.setdefault(name, Lane(done=0, cursor={}))
+            self.steps[name] = [step for step in covered if step.release == name]
+
+    def has_steps(self, name: str) -> bool:
+        return self.lanes[name]["done"] < len(self.steps[name]) and name not in self.run.change.failed
+
+    def unfinished(self) -> list[str]:
+        return list(filter(self.has_steps, self.steps))
+
+    def take(self, name: str, forced: bool) -> bool:
+        """Do a release's steps, up to one that has to wait. Returns False if that one was put off."""
+        lane = self.lanes[name]
+        while self.has_steps(name):
+            step = self.steps[name][lane["done"]]
+            if not forced and not lane["cursor"] and self._would_block(step):
                 return False
-            said, paused = do(step, lane["cursor"])
-            lines.extend(said if paused else [step.title, *(f"  {line}" for line in said)])
-            if paused:
+            turn = self._do(step, lane)
+            if turn.paused:
+                self.run.say(*turn.lines)
                 break
-            lane["done"], lane["cursor"], forced = lane["done"] + 1, {}, False
+            self.run.say(step.title)
+            for line in turn.lines:
+                self.run.say(f"  {line}")
+            lane["done"] += 1
+            lane["cursor"] = {}
+            forced = False
         return True
 
-    while names := unfinished():
-        if clock.monotonic() >= pause_at:
-            return [*lines, *(_waiting_for(machine, releases[name], lanes[name]) for name in names)], True
-        at_work = [name for name in names if take_turn(name, forced=False)]
-        if not at_work:
-            take_turn(names[0], forced=True)
-        if unfinished():
-            clock.sleep(0.5)
-    return lines, False
+    def _do(self, step: ChangeStep, lane: Lane) -> StepRun:
+        """A failure ends only this release's steps."""
+        machine, change, releases = self.run.machine, self.run.change, self.run.releases
+        turn = StepRun(machine, change, step, releases, lane["cursor"], company=len(self.steps))
+        try:
+            self.perform(turn)
+        except (HearthError, OSError) as error:
+            name = step.release or ""
+            change.failed[name] = failure.record(machine, change, releases.get(name), error)
+            routing.hold(machine, routing.awaited(machine, change))
+            turn.lines = [failure.notice(change, change.failed[name])]
+            turn.paused = False
+        return turn
 
+    def _would_block(self, step: ChangeStep) -> bool:
+        """Whether the step would wait for a card that is not free, or for an engine that is slow to answer."""
+        machine = self.run.machine
+        release = self.run.releases.get(step.release or "")
+        if release and step.action == "start" and not machine.servers.inspect(release).occupies:
+            return bool(cards.occupied(machine, release))
+        if release and step.action == "prove":
+            return not machine.engines.alive(direct_target(machine, release), BRIEF)["passed"]
+        return False
 
-def _waiting_for(machine: Machine, release: Release, lane: Lane) -> str:
-    starting = lane["cursor"].get("wait")
-    return f"{release.id}, {progress.report(machine, release, starting)}" if starting else f"Waiting for {release.id}."
-
-
-def _would_block(machine: Machine, step: ChangeStep, release: Release | None) -> bool:
-    """A card that is not free, or an engine that is slow to answer, is put off while others have work to do."""
-    if release and step.action == "start" and not machine.servers.inspect(release).occupies:
-        return bool(cards.occupied(machine, release))
-    if release and step.action == "prove":
-        return not machine.engines.alive(direct_target(machine, release), BRIEF)["passed"]
-    return False
+    def waiting_for(self, name: str) -> str:
+        starting = self.lanes[name]["cursor"].get("wait")
+        if starting:
+            return f"{name}, {progress.report(self.run.machine, self.run.releases[name], starting)}"
+        return f"Waiting for {name}."

@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 
 from ...base.errors import HearthError
 from ...base.records import read_dispensable
-from ...model.attempt import Attempt
+from ...model.attempt import Attempt, ServiceEvidence
 from ...model.machine import Machine
 from ...model.protocol import Caller, Report
 from ...model.release import Release, StoredRelease
@@ -57,28 +57,31 @@ def new_attempt(
     )
 
 
-def _service(release: Release, aliases: list[str]) -> dict[str, Any]:
+def _service(release: Release, aliases: list[str]) -> ServiceEvidence:
     ours = release if isinstance(release, StoredRelease) else None
     spec = ours.checkpoints["model"]["spec"] if ours else {}
     return {
         "name": release.service,
         "release": release.id,
-        "recipe": ours and ours.recipe,
+        "recipe": ours.recipe if ours else None,
         "aliases": aliases,
         "served_name": release.served_name,
         "checkpoint": {"repo": spec["repo"], "commit": spec["revision"]} if "repo" in spec else spec,
         "engine": ours.engine if ours else {},
         "args": ours.args if ours else {},
-        "gpus": [{"uuid": uuid, "name": ours and ours.gpu_names.get(uuid)} for uuid in release.gpus],
+        "gpus": [{"uuid": uuid, "name": ours.gpu_names.get(uuid) if ours else None} for uuid in release.gpus],
         "port": release.port,
         "notes": [],
         "gates": [],
     }
 
 
-def entry(attempt: Attempt, release_id: str) -> dict[str, Any]:
+def entry(attempt: Attempt, release_id: str) -> ServiceEvidence:
     """Where a release's results go. One that the attempt is not about gets a throwaway entry."""
-    return next((each for each in attempt["services"] if each["release"] == release_id), {"notes": [], "gates": []})
+    for service in attempt["services"]:
+        if service["release"] == release_id:
+            return service
+    return ServiceEvidence(notes=[], gates=[])
 
 
 def secrets_of(machine: Machine, releases: Mapping[str, Release]) -> list[str]:

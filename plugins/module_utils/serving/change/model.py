@@ -15,7 +15,7 @@ from ..generation.state import Generation
 from ..release.sleepers import Rest
 
 GUARD = "guard"  # the run id of what the host does by itself
-Kind = Literal["promotion", "rollback", "restore", "comparison"]
+Kind = Literal["promotion", "rollback", "restore", "comparison", "rehearsal"]  # the last is never stored
 
 
 @dataclass(frozen=True)

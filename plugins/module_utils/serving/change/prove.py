@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Callable, Literal
+from typing import Any, Callable
 
 from ...model.baseline import Baseline
-from ...model.machine import GateResult, Machine
+from ...model.gates import GateResult, Stage
+from ...model.machine import Machine
 from ...model.release import Release, StoredRelease, url_of
 from ...model.target import Target
 from ...sglang.hicache import allocation
@@ -18,7 +19,6 @@ from ..release.store import note_observed
 from .activity import work_beside
 
 ALIVE_SECONDS = 300  # a first completion may compile kernels
-Stage = Literal["direct", "routed"]
 Check = Callable[[], GateResult]  # runs one gate
 
 
@@ -45,7 +45,7 @@ def liveness(machine: Machine, release: Release, member: Member, stage: Stage) -
     """Identity and one real completion; through the router, for each alias."""
     aliases = member["aliases"] if stage == "routed" else []
     targets = [routed_target(machine, release, alias) for alias in aliases] or [direct_target(machine, release)]
-    return [partial(_staged, stage, machine.engines.alive, target, ALIVE_SECONDS) for target in targets]
+    return [partial(staged, stage, machine.engines.alive, target, ALIVE_SECONDS) for target in targets]
 
 
 def gates(
@@ -71,7 +71,7 @@ def gates(
             options = for_estimated_limit(options, target.bandwidth_limit) if gate == "speed" else options
             shared = gate == "speed" and release.gpu_share and records
             run = partial(_beside_others, machine, release) if shared else machine.engines.run_gate
-            checks.append(partial(_staged, stage, run, gate, target, options))
+            checks.append(partial(staged, stage, run, gate, target, options))
             decisive = decisive or (options["blocking"] and not options["skip"])
     # Whatever is skipped or advisory, no release and no alias goes live without having answered.
     if not decisive or (stage == "routed" and len(member["aliases"]) > 1):
@@ -79,7 +79,7 @@ def gates(
     return checks
 
 
-def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> GateResult:
+def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> Any:
     """A speed that was measured while a neighbour worked cannot be held to an earlier one. The floors still hold."""
     before, result = work_beside(machine, release), machine.engines.run_gate(gate, target, options)
     busy = sorted(name for name, work in work_beside(machine, release).items() if work != before.get(name))
@@ -100,11 +100,12 @@ def _cache_budget(machine: Machine, release: Release) -> list[Check]:
         return machine.servers.raw_log(release, allocation.LOG_LINES, machine.servers.inspect(release).started - 1)
 
     budget = (release.cache or {}).get("host_memory_gb") if isinstance(release, StoredRelease) else None
-    return [partial(_staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)] if budget else []
+    return [partial(staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)] if budget else []
 
 
-def _staged(stage: Stage, judge: Callable[..., GateResult], *arguments: Any) -> GateResult:
-    return {**judge(*arguments), "stage": stage}
+def staged(stage: Stage, judge: Callable[..., Any], *arguments: Any) -> GateResult:
+    result: GateResult = judge(*arguments)
+    return {**result, "stage": stage}
 
 
 def blocks(result: GateResult) -> bool:

@@ -124,7 +124,8 @@ class Schedule:
                 step("start", title=f"Start '{name}'" + (f" on GPU {cards}" if cards else "")),
                 step("prove", title=f"Run the gates on '{name}'"),
                 step("measure", title=f"Load '{name}' at each concurrency"),
-                step("stop", title=f"Check that '{name}' still answers rightly, and stop it"),
+                step("recheck", title=f"Check that '{name}' still answers rightly"),
+                step("stop", title=f"Stop '{name}'"),
             ]
         return steps
 

@@ -53,8 +53,18 @@ def told(error, log, advise=True):
     return failure.explain(machine, RELEASE, error, 0, advise)
 
 
+def failed_gate(gate, msg, *cases):
+    return failure.failed_gate(RELEASE, {"gate": gate, "stage": "direct", "msg": msg, "cases": cases})
+
+
+def test_only_a_measured_speed_gets_the_advice_for_a_slow_release():
+    quoting = failed_gate("health", "Got: a snail is slower than a hare", {"slower": False})
+    assert "waive the case" in quoting.advice
+    assert "what made it slower" in failed_gate("speed", "decode fell", {"slower": True}).advice
+
+
 def test_a_failed_gate_quotes_the_log_only_for_an_error_in_it():
-    error = failure.failed_gate(RELEASE, "direct", "health", "health failed: 1 of 6 cases passed.")
+    error = failed_gate("health", "health failed: 1 of 6 cases passed.")
     assert str(error) == "chat-1 failed its direct health gate: 1 of 6 cases passed."
     (advice,) = told(error, [*STRAY, *SERVING * 60])
     assert advice.startswith("What to do: ")

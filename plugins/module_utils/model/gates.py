@@ -1,0 +1,59 @@
+"""What a gate found. The accept_* modules return the same, so these keys are public."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+Stage = Literal["direct", "routed"]
+GateStatus = Literal["passed", "failed", "not_applicable"]
+
+
+class Exchange(TypedDict):
+    """One request and its reply, shortened and without secrets."""
+
+    request: str
+    streamed: bool
+    reasoning: str
+    content: str
+    calls: str
+    finish: str
+
+
+class _CaseDetails(TypedDict, total=False):
+    seconds: float
+    transcript: list[Exchange]
+    slower: bool  # it failed by a measured speed, and not by an error
+
+
+class CaseResult(_CaseDetails):
+    name: str
+    passed: bool
+    waived: str | None  # the reason
+    expected: str
+    got: str
+    cause: str
+    metrics: dict[str, float]
+
+
+class _GateDetails(TypedDict, total=False):
+    stage: Stage  # set by whoever chose the target
+    left_out: list[str]  # the lines of `msg` that name cases which do not apply
+
+
+class GateResult(_GateDetails):
+    gate: str
+    status: GateStatus
+    passed: bool
+    blocking: bool
+    msg: str  # begins with the gate's name
+    seconds: float
+    metrics: dict[str, float]
+    cases: list[CaseResult]
+
+
+class GateSummary(TypedDict):
+    """What a comparison keeps of a result."""
+
+    gate: str
+    status: GateStatus
+    msg: str

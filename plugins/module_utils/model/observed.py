@@ -1,0 +1,17 @@
+"""What the starts of a release have shown. It is stored beside the release, and can be learnt again."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+
+class Observed(TypedDict, total=False):
+    start_seconds: float
+    resolved: dict[str, Any]  # the settings that the engine reported
+    notes: list[str]  # where those differ from what was asked
+    speed: dict[str, float]  # the speed gate's metrics
+    accepted: str  # the reason why a fall in speed was accepted
+    all_reduce: bool  # its cards have passed the check
+    node_environment: dict[str, str]
+    sleep_rate: float  # bytes a second
+    boot_policy: str  # of an adopted server, before we stopped it
