@@ -21,7 +21,6 @@ from .client.fault import Fault
 from .client.reply import Reply, status_fault
 from .client.session import CHAT, Session, user
 from .client.stream import ChatStream, events
-from .client.values import is_type
 from .figures import percentile
 from .gates.catalog import check_options
 from .gates.haystack import Ruler, counted, document, filler
@@ -133,9 +132,6 @@ def _gaps(reply: Reply) -> list[float]:
 
 def _accept_length(session: Session) -> float | None:
     try:
-        states = session.server.optional("/server_info").get("internal_states") or []
+        return session.server.says.accept_length()
     except Fault:
         return None
-    lengths = [state.get("avg_spec_accept_length") for state in states if isinstance(state, dict)]
-    known = [float(each or 0) for each in lengths if is_type(each, "number")]
-    return sum(known) / len(known) if known else None

@@ -1,4 +1,4 @@
-"""Whether the log of an engine that died with dummy weights shows a fault that the real weights would meet too."""
+"""Why an engine died, by its log: the lines that tell, what to do, and whether other weights would meet it too."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
+
+from .log import LOADING, host_pools, pattern, phase, shows
+from .traits import Sign
 
 
 class Cause(Enum):
@@ -20,57 +23,96 @@ class Diagnosis(NamedTuple):
 
 
 # The line that ends a traceback, or argparse's. The exceptions that SGLang survives are logged inside a sentence.
-_FATAL = re.compile(
-    r"(?:^|hit an exception: )(?:\[rank\d+\]: )?"
-    r"((?:[\w.]*(?:Error|Exception|OutOfResources)(?:: .*|$))|(?:sglang serve|launch_server\.py): error: .*)"
-)
-_AFTERMATH = re.compile(
-    r"^(EOFError|BrokenPipeError|Connection\w+Error|[\w.]*CancelledError|requests\.|urllib3\.)"
-    r"|Initialization failed|died during initialization|Connection (closed|reset) by peer"
-)
-_DUMMY = re.compile(r"dummy|load[-_ ]format", re.I)
-_MEMORY = re.compile(
-    r"out of memory|OutOfMemoryError|^MemoryError|Not enough (GPU |host )?memory|leave no GPU memory"
-    r"|Memory pool size is too small|state cache is too small|CUBLAS_STATUS_ALLOC_FAILED"
-    r"|host memory should be larger than the device memory"
-)
-_KERNEL = re.compile(
-    r"no kernel image|unsupported toolchain|Unsupported (gpu|CUDA) architecture|OutOfResources"
-    r"|(?i:ninja (build failed|exited))|No such file or directory: '[^']*(nvcc|ninja)'|Could not find (nvcc|CUDA)"
-    r"|undefined symbol|cannot open shared object file"
-    r"|^(ImportError|ModuleNotFoundError).*(kernel|flash|deep_gemm|deep_ep|triton|cutlass)"
-    r"|(?i:(not supported|only supported|requires|not implemented)\b.*\b(sm\W{0,3}_?\d{2,3}|compute capability))"
-)
-_FLAG = re.compile(r"^[\w. ]+: error: |User-specified context_length")
-_FLAG_CODE = re.compile(r'File ".*/(server_args[^/]*\.py|arg_groups/.*)", line')
+_EXCEPTION = r"[\w.]*(?:Error|Exception|OutOfResources)(?:: .*|$)"
+_USAGE_ERROR = r"(?:sglang serve|launch_server\.py): error: .*"
+_FATAL = rf"(?:^|{pattern(Sign.EXCEPTION_FOLLOWS).pattern})(?:\[rank\d+\]: )?({_EXCEPTION}|{_USAGE_ERROR})"
+_DUMMY = r"(?i)dummy|load[-_ ]format"
+_FLAG_CODE = r'File ".*/(server_args[^/]*\.py|arg_groups/.*)", line'
+_MEMORY = (Sign.POOLS_TOO_SMALL, Sign.CARD_FULL, Sign.HOST_FULL, Sign.HOST_POOL_TOO_LARGE, Sign.HOST_POOL_TOO_SMALL)
+
+_MORE_CARDS = "give the service more GPU memory or a quantized checkpoint"
+_CACHE_SHARE = "sglang_cache_host_memory_gb, or the service's cache.host_memory_gb"
+_SMALLER_CACHE = f"The host's memory is short, not the card's. Lower {_CACHE_SHARE}"
+_FREE_THE_HOST = "The host's memory is short, not the card's. Free some, or lower MAX_JOBS in env if it was compiling"
 
 
 def _fatal(log: Sequence[str]) -> list[tuple[int, str]]:
-    return [(n, found[1]) for n, line in enumerate(log) if (found := _FATAL.search(line))]
+    found = []
+    for index, line in enumerate(log):
+        if match := re.search(_FATAL, line):
+            found.append((index, match[1]))
+    return found
 
 
-def own_errors(log: Sequence[str]) -> list[tuple[int, str]]:
+def _own_errors(log: Sequence[str]) -> list[tuple[int, str]]:
     """The index and the text of each exception that is not just the echo of an earlier one."""
-    return [(n, text) for n, text in _fatal(log) if not _AFTERMATH.search(text)]
+    return [(index, text) for index, text in _fatal(log) if not shows(text, Sign.AFTERMATH)]
+
+
+def telling_lines(log: Sequence[str], or_last: bool) -> list[str]:
+    """The errors in a log, once each. With `or_last`, its lines that are not routine if it has none."""
+    errors = {index for index, _text in _own_errors(log)}
+    errors |= {index + 1 for index in errors if log[index].rstrip().endswith(":")}  # the message has its own line
+    unusual = {index: line for index, line in enumerate(log) if not shows(line, Sign.ROUTINE)}
+    found = [
+        line for index, line in unusual.items() if index in errors or shows(line, Sign.ALARM, Sign.KILLED_FOR_MEMORY)
+    ]
+    if not found and or_last:
+        found = list(unusual.values())
+    return list({re.sub(r"^\[.*?\]:? ", "", line): line for line in found}.values())  # ranks repeat each other
 
 
 def diagnose(log: Sequence[str]) -> Diagnosis:
     """Judge by the last exception that is not just the echo of an earlier one."""
-    fatal, own = _fatal(log), own_errors(log)
-    if "Failed with result 'oom-kill'" in "\n".join(log):
+    if _was_killed(log):
         return Diagnosis(Cause.MEMORY, "The kernel killed the engine, because the host ran out of memory.")
+    own = _own_errors(log)
     if not own:
-        return Diagnosis(None, fatal[-1][1] if fatal else "Its log shows no error.")
+        echoes = _fatal(log)
+        return Diagnosis(None, echoes[-1][1] if echoes else "Its log shows no error.")
     end, text = own[-1]
-    if text.strip().endswith(":"):  # the message starts on a line of its own
+    if text.strip().endswith(":"):  # the message has its own line
         text = " ".join([text.strip(), *log[end + 1 : end + 2]])
     start = max((n for n in range(end) if "Traceback (most recent call last)" in log[n]), default=end)
     frames = [line for line in log[start:end] if line.lstrip().startswith("File ")]
-    if _DUMMY.search(text) or any("initialize_dummy_weights" in frame for frame in frames):
+    if re.search(_DUMMY, text) or any("initialize_dummy_weights" in frame for frame in frames):
         return Diagnosis(None, text)
-    if _MEMORY.search(text):
+    if shows(text, *_MEMORY):
         return Diagnosis(Cause.MEMORY, text)
-    if _KERNEL.search(text):
+    if shows(text, Sign.NO_KERNEL):
         return Diagnosis(Cause.KERNEL, text)
-    refused = text.startswith(("ValueError", "AssertionError")) and frames and _FLAG_CODE.search(frames[-1])
-    return Diagnosis(Cause.FLAG if refused or _FLAG.search(text) else None, text)
+    refused = text.startswith(("ValueError", "AssertionError")) and frames and re.search(_FLAG_CODE, frames[-1])
+    if refused or shows(text, Sign.WRONG_FLAG):
+        return Diagnosis(Cause.FLAG, text)
+    return Diagnosis(None, text)
+
+
+def advice(log: Sequence[str]) -> str:
+    """What to do about an engine's death, with no full stop."""
+    cause, quote = diagnose(log)
+    if cause is Cause.MEMORY:
+        return _for_memory(quote, log)
+    if cause is Cause.KERNEL:
+        return "Choose an engine version or a backend that has kernels for this card"
+    if cause is Cause.FLAG:
+        return "Correct the flag in the service's args"
+    return "Find the cause in its log, correct the service"
+
+
+def _for_memory(error: str, log: Sequence[str]) -> str:
+    """The fraction is for weights and pools, and the rest of a card for graphs and activations. Either can be short."""
+    if _was_killed(log) or shows(error, Sign.HOST_FULL):
+        return _SMALLER_CACHE if host_pools(log) else _FREE_THE_HOST
+    if shows(error, Sign.HOST_POOL_TOO_LARGE):
+        return _SMALLER_CACHE
+    if shows(error, Sign.HOST_POOL_TOO_SMALL):
+        return f"The host cache must be larger than the card's pool. Raise {_CACHE_SHARE}"
+    if shows(error, Sign.POOLS_TOO_SMALL):
+        return f"The weights leave too little for the cache. Raise mem-fraction-static, or {_MORE_CARDS}"
+    if phase(log).startswith(LOADING):
+        return f"The weights do not fit on the card. Free it of other programs, or {_MORE_CARDS}"
+    return f"The card has too little left beside the cache. Lower mem-fraction-static, or {_MORE_CARDS}"
+
+
+def _was_killed(log: Sequence[str]) -> bool:
+    return any(shows(line, Sign.KILLED_FOR_MEMORY) for line in log)

@@ -21,10 +21,25 @@ def usable(card: int, several_ranks: bool, share: float = 1, used: int = 0) -> f
     return max(0.0, card * share * (1 - _DRIVER_SHARE) - used - _CONTEXT - (_NCCL if several_ranks else 0))
 
 
+def prepare(args: dict[str, Any], env: dict[str, str]) -> None:
+    """Leave the fraction to each start, and let SGLang start on cards that are not equally full."""
+    args.pop(FLAG, None)
+    env.setdefault("SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK", "0")
+
+
+def steady(resolved: Mapping[str, Any]) -> dict[str, Any]:
+    """An engine's settings without the fraction, which follows the order of starting."""
+    return {name: value for name, value in resolved.items() if name != "mem_fraction_static"}
+
+
 class Sizing(NamedTuple):
     fraction: float  # for the flag
     wanted: int  # bytes of weights and pools on each card
     granted: int  # less than that, if the others are over their shares
+
+    @property
+    def words(self) -> list[str]:
+        return [f"--{FLAG}", f"{self.fraction:.4f}"]
 
 
 class Share(NamedTuple):

@@ -13,6 +13,7 @@ from ...module_utils.base.spelling import suggest
 from ...module_utils.model.comparison import LIVE, Variant
 from ...module_utils.model.specs import ServiceSpec, Wanted
 from ...module_utils.serving.trials.variants import FOLLOW_THE_FLAGS
+from ...module_utils.sglang import knobs
 from ..inventory import values
 from ..inventory.api import Site, resolve
 from ..inventory.problems import Problems
@@ -107,7 +108,7 @@ def _named(variables: Mapping[str, Any], own: Entry, problems: Problems) -> dict
                     )
                 named[name] = keys
     if not named and not problems.errors:
-        problems.error("compare_variants", "It is empty. Name some, as `{plain: {args: {disable-cuda-graph: true}}}`.")
+        problems.error("compare_variants", f"It is empty. Name some, as `{{plain: {{args: {knobs.SAMPLE_ARGS}}}}}`.")
     return named
 
 

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import INFERENCE_PATHS
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import FOR_CALLERS
 
 IGNORING = ("/v1/responses", "/v1/rerank", "/v1/score", "/v1/classify")
 
@@ -14,7 +14,7 @@ def sent(model):
     return hashlib.sha256(b'{"model": "%b"}' % model).hexdigest()
 
 
-@pytest.mark.parametrize("path", INFERENCE_PATHS)
+@pytest.mark.parametrize("path", FOR_CALLERS)
 def test_the_base_model_never_answers_for_an_adapter(router, engine, path):
     router.route(dict.fromkeys(("llm", "sql"), engine.route(adapters=["sql"])))
     for body in ({"model": "sql"}, iter([b'{"model": "sql"}'])):
@@ -29,7 +29,7 @@ def test_the_base_model_never_answers_for_an_adapter(router, engine, path):
 def test_nor_for_a_caller_that_was_held(router, engine):
     router.route({"sql": None}, held=["sql"])
     with ThreadPoolExecutor() as pool:
-        chat, other = (pool.submit(router.call, path, {"model": "sql"}) for path in INFERENCE_PATHS[:1] + IGNORING[:1])
+        chat, other = (pool.submit(router.call, path, {"model": "sql"}) for path in FOR_CALLERS[:1] + IGNORING[:1])
         time.sleep(0.3)
         assert not chat.done() and not other.done()
         router.route({"sql": engine.route(adapters=["sql"])})

@@ -6,8 +6,8 @@ from contextlib import closing
 import openai
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import INFERENCE_PATHS
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import FOR_CALLERS
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, free_port, make_certificate, running
@@ -61,7 +61,7 @@ def test_a_silent_engine_times_out(engine):
 
 
 def test_inference_routes_pass_with_their_query(router):
-    for path in INFERENCE_PATHS:
+    for path in FOR_CALLERS:
         assert router.call(f"{path}?beta=1", ASK).json["path"] == f"{path}?beta=1"
         assert router.call(f"{path}?beta=1", iter([b'{"model":"llm"}'])).json["path"] == f"{path}?beta=1"
     assert router.call(f"/flush_cache/..{CHAT}", ASK).json["path"] == CHAT

@@ -1,7 +1,9 @@
 """Which deaths of a rehearsal stop a run."""
 
+import re
+
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.diagnosis import Cause, diagnose
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.diagnosis import Cause, advice, diagnose
 
 SURVIVED = [
     "[2026-12-26 10:00:01] Ignore import error when loading sglang.srt.models.x: ImportError: undefined symbol: y",
@@ -72,3 +74,31 @@ def test_a_kill_counts_only_when_the_kernel_did_it_for_memory():
     assert diagnose([*SURVIVED, "x.service: Failed with result 'oom-kill'."]).cause is Cause.MEMORY
     assert diagnose([*SURVIVED, *AFTERMATH, "x.service: Failed with result 'exit-code'."]).cause is None
     assert diagnose([]) == (None, "Its log shows no error.")
+
+
+LOADING, LOADED = "[TP0] Load weight begin. avail mem=78.00 GB", "[TP0] Load weight end. elapsed=20.00 s"
+HOST_POOL = "[TP0] Allocating kv hierarchical KV host pool: 9000 tokens, 60.00 GB host memory."
+KILLED = "x.service: Failed with result 'oom-kill'."
+CARD_FULL = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
+RAISE, LOWER = "Raise mem-fraction-static", "Lower mem-fraction-static"
+SMALLER_CACHE, LARGER_CACHE = "Lower sglang_cache_host_memory_gb", "Raise sglang_cache_host_memory_gb"
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        (log("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static."), RAISE),
+        (log("ValueError: Loaded weights leave no GPU memory for the KV cache under 0.86. Raise it."), RAISE),
+        (log("RuntimeError: Not enough GPU memory for hybrid (mamba/linear-attention) state cache."), RAISE),
+        ([LOADING, LOADED, *log(CARD_FULL)], LOWER),
+        ([LOADING, *log(CARD_FULL)], "The weights do not fit"),
+        (log("ValueError: Not enough host memory available. Requesting 60.00 GB"), SMALLER_CACHE),
+        (log("AssertionError: The host memory should be larger than the device memory"), LARGER_CACHE),
+        ([LOADED, HOST_POOL, KILLED], SMALLER_CACHE),
+        ([LOADED, KILLED], "MAX_JOBS"),
+        (log("MemoryError"), "The host's memory is short"),
+    ],
+)
+def test_the_advice_names_the_memory_that_is_short_and_moves_one_setting_the_right_way(lines, wanted):
+    assert diagnose(lines).cause is Cause.MEMORY and wanted in advice(lines)
+    assert set(re.findall("|".join([RAISE, LOWER, SMALLER_CACHE, LARGER_CACHE]), advice(lines))) <= {wanted}

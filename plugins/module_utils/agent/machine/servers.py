@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import socket
 import time
@@ -20,9 +19,9 @@ from ...base.system.secrets import scrub
 from ...base.system.systemd import systemctl
 from ...model.machine import Server, ServerState
 from ...model.release import AdoptedServer, Identity, Named, Release, StoredRelease
+from ...sglang.log import is_our_poll
 
 RUNTIME_UNITS = Path("/run/systemd/system")
-_OUR_POLLS = re.compile(r'"GET /(health|v1/models|metrics)')
 _STATES: dict[str, ServerState] = {"failed": "failed", "deactivating": "stopping", "inactive": "stopped"}
 
 alive, effort, resident = processes.alive, processes.effort, processes.resident
@@ -128,7 +127,7 @@ def raw_log(release: Release, lines: int, since: float | None) -> list[str]:
 def log(release: Release, lines: int, since: float | None = None) -> list[str]:
     """The end of a release's log, without our own polling and without secrets."""
     raw = raw_log(release, lines + 400, since)
-    kept, known = [line for line in raw if line.strip() and not _OUR_POLLS.search(line)][-lines:], [key(release)]
+    kept, known = [line for line in raw if line.strip() and not is_our_poll(line)][-lines:], [key(release)]
     return [scrub(line, known)[:500] for line in kept]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ...sglang import knobs
 from .fault import Fault
 from .markup import check_markup
 from .reply import Reply
@@ -81,16 +82,17 @@ def _check_ending(reply: Reply, forced: bool) -> None:
         raise Fault(
             "finish_reason tool_calls exactly when there are calls",
             f"{reply.finish} with {len(reply.calls)} calls",
-            "finish_reason misleads agents about tool calls: check `tool-call-parser`",
+            f"finish_reason misleads agents about tool calls: check {knobs.TOOL_CALLS}",
         )
     ids = [call.id for call in reply.calls]
     if not all(ids) or len(set(ids)) < len(ids):
-        raise Fault("an id of its own for each call", ids, "call ids are missing or repeated: check `tool-call-parser`")
+        cause = f"call ids are missing or repeated: check {knobs.TOOL_CALLS}"
+        raise Fault("an id of its own for each call", ids, cause)
     if not (reply.content.strip() or reply.calls or (reply.finish == "length" and reply.reasoning)):
         if reply.reasoning:
-            raise Fault("an answer", reply.reasoning, "all of the reply is reasoning: check `reasoning-parser`")
+            raise Fault("an answer", reply.reasoning, f"all of the reply is reasoning: check {knobs.REASONING}")
         if (reply.output_tokens or 0) > 2:
-            cause = "the reply is empty although tokens were made: check `tool-call-parser` and `reasoning-parser`"
+            cause = f"the reply is empty although tokens were made: check {knobs.TOOL_CALLS} and {knobs.REASONING}"
             raise Fault("an answer", f"nothing of {reply.output_tokens} tokens", cause)
         raise Fault("an answer", "nothing", "the reply is empty: check the chat template")
     if any(count is not None and count <= 0 for count in (reply.prompt_tokens, reply.output_tokens)):

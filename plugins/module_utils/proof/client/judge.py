@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ...sglang import knobs
 from . import values
 from .claims import gives, mentions
 from .fault import Fault
@@ -40,7 +41,7 @@ def check_addressed(reply: Reply) -> None:
     """The answer to one of our own questions speaks to the caller, with no reasoning in it."""
     text = text_of(reply)
     if _MUSING.search(text) or (len(reply.reasoning) > 30 and reply.reasoning in text):
-        cause = "the answer reads like reasoning: if this model thinks, check `reasoning-parser`"
+        cause = f"the answer reads like reasoning: if this model thinks, check {knobs.REASONING}"
         raise Fault("an answer without reasoning", text, LEAKED_REASONING if reply.reasoning else cause)
 
 
@@ -74,7 +75,7 @@ def _why_unlike(due: Any, got: Sequence[Any]) -> str:
         (lambda text: re.sub(r"\\[nt]|[\s\\]", "", html.unescape(text)), "the arguments were escaped wrongly"),
     ):
         if any(values.same(_mapped(due, change), _mapped(other, change)) for other in got):
-            return f"{cause}, which breaks an agent's edits: check `tool-call-parser`"
+            return f"{cause}, which breaks an agent's edits: check {knobs.TOOL_CALLS}"
     return "the arguments have wrong values"
 
 
@@ -101,11 +102,11 @@ def expect_calls(
         try:
             arguments = values.parse(call.arguments)
         except ValueError as error:
-            cause = f"the arguments are not JSON ({error}): check `tool-call-parser`"
+            cause = f"the arguments are not JSON ({error}): check {knobs.TOOL_CALLS}"
             raise Fault(expected, reply.shown(), cause) from None
         flaw = values.violation(arguments, {"type": "object", **schemas[call.name]})
         if flaw:
-            advice = ": check `tool-call-parser`, which gives values their types" if " type" in flaw else ""
+            advice = f": check {knobs.TOOL_CALLS}, which gives values their types" if " type" in flaw else ""
             raise Fault(expected, reply.shown(), f"the arguments break the schema ({flaw}){advice}")
         if lines:
             arguments = _mapped(arguments, lambda text: text.removesuffix("\n"))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...sglang import knobs
 from .fault import Fault
 from .reply import Reply
 from .tokenizer import Markers
 
-AS_TEXT = "tool call arrived as text: check `tool-call-parser`"
-LEAKED_REASONING = "reasoning leaked into the answer: check `reasoning-parser`"
-IN_REASONING = "tool call was left in the reasoning: check `reasoning-parser`"
+AS_TEXT = f"tool call arrived as text: check {knobs.TOOL_CALLS}"
+LEAKED_REASONING = f"reasoning leaked into the answer: check {knobs.REASONING}"
+IN_REASONING = f"tool call was left in the reasoning: check {knobs.REASONING}"
 
 _TOOL = re.compile(
     r"</?(?:\w+:)?(?:tool_calls?|tool_response|function_calls?|arg_key|arg_value)\b[|>]*"
@@ -80,7 +81,7 @@ def check_markup(reply: Reply) -> None:
     if call_in_reasoning(reply) and not (reply.calls or reply.content.strip()):
         raise Fault("a parsed call", reply.reasoning, IN_REASONING)
     if _in_reasoning(reasoning, _THINK, markers):
-        raise Fault("reasoning without tags", reply.reasoning, "markup leaked into it: check `reasoning-parser`")
+        raise Fault("reasoning without tags", reply.reasoning, f"markup leaked into it: check {knobs.REASONING}")
     for text, token in (
         (reply.content, next((answer[a:b] for a, b in _spans(answer, None, markers)), None)),
         (reply.reasoning, _in_reasoning(_TOOL.sub("tag", reasoning), None, markers)),
@@ -90,4 +91,4 @@ def check_markup(reply: Reply) -> None:
             raise Fault("text without markup", text, cause)
     for text in (call.name + call.arguments for call in reply.calls):
         if any(next(_spans(text, pattern, markers), None) for pattern in (_TOOL, _THINK, None)):
-            raise Fault("a call without markup", reply.shown(), "markup leaked into a call: check `tool-call-parser`")
+            raise Fault("a call without markup", reply.shown(), f"markup leaked into a call: check {knobs.TOOL_CALLS}")

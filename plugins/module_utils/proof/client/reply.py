@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...sglang.testimony import TIERS_IN_REPLY
 from .fault import BadStatus, Fault
 from .tokenizer import Markers
 from .values import is_type
@@ -92,7 +93,8 @@ def note_usage(reply: Reply, body: dict[str, Any]) -> None:
         reply.output_tokens = take(usage, "completion_tokens", "integer", required=True)
         cached = take(take(usage, "prompt_tokens_details", "object") or {}, "cached_tokens", "integer") or 0
         reply.cached_tokens = max(reply.cached_tokens, cached)
-    tiers = take(take(body, "sglext", "object") or {}, "cached_tokens_details", "object")
+    extension, details = TIERS_IN_REPLY
+    tiers = take(take(body, extension, "object") or {}, details, "object")
     if tiers:
         reply.host_tokens = sum(take(tiers, tier, "integer") or 0 for tier in ("host", "storage"))
         reply.cached_tokens = max(reply.cached_tokens, reply.host_tokens + (take(tiers, "device", "integer") or 0))

@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from ...model.target import Target
+from ...sglang.routes import METRICS, TOKENIZE
+from ...sglang.testimony import Samples, Testimony
 from .fault import Fault, OutOfTime
 from .reply import read_object, status_fault, take
 from .tokenizer import Markers, read_markers
@@ -24,6 +26,7 @@ class Server:
     def __init__(self, target: Target, transport: Transport) -> None:
         self._target, self._transport = target, transport
         self._models: dict[str, dict[str, Any]] | None = None
+        self.says = Testimony(self._optional, self.samples)
 
     def fetch(self, path: str, body: Any = None, limit: float | None = None) -> dict[str, Any]:
         with self._transport.open(path, body, limit) as response:
@@ -32,9 +35,9 @@ class Server:
             raise status_fault(path, response.status, data)
         return read_object(data)
 
-    def optional(self, path: str, body: Any = None) -> dict[str, Any]:
+    def _optional(self, path: str, body: Any = None) -> dict[str, Any]:
         """Empty where the server has no such endpoint."""
-        if self._target.routed and path != "/tokenize":
+        if self._target.routed and path != TOKENIZE:
             return {}
         try:
             return self.fetch(path, body, _PATIENCE)
@@ -75,16 +78,11 @@ class Server:
         return self._target.context_length or self.reported_context
 
     @cached_property
-    def info(self) -> dict[str, Any]:
-        """SGLang's /model_info."""
-        return self.optional("/model_info")
-
-    @cached_property
     def markers(self) -> Markers:
         """A server on this machine may say where its files are. Another machine's paths mean nothing here."""
         folder = self._target.tokenizer_path or self._target.model_path
         if not folder and is_loopback(self._transport.url.hostname or ""):
-            told = self.info.get("tokenizer_path") or self.card.get("root")
+            told = self.says.tokenizer_folder() or self.card.get("root")
             folder = told if isinstance(told, str) and told.startswith("/") else None
         return read_markers(folder) if folder else Markers()
 
@@ -97,12 +95,11 @@ class Server:
             return True
         return root is not None and self.models().get(name, {}).get("root") == root
 
-    def samples(self) -> list[tuple[str, str, float]]:
-        """Prometheus samples as name, labels and value."""
+    def samples(self) -> Samples:
         if self._target.routed:
             return []
         try:
-            with self._transport.open("/metrics", limit=_PATIENCE) as response:
+            with self._transport.open(METRICS, limit=_PATIENCE) as response:
                 text = response.body().decode(errors="replace") if response.status == 200 else ""
         except OutOfTime:
             raise
@@ -114,6 +111,3 @@ class Server:
                 if math.isfinite(float(value)):
                     found.append((name, labels, float(value)))
         return found
-
-    def metric(self, name: str, label: str = "") -> list[float]:
-        return [value for found, labels, value in self.samples() if found == name and label in labels]

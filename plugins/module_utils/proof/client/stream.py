@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...sglang import knobs
 from .fault import Fault
 from .reply import Call, Reply, malformed, note_usage, read_object, reasoning_of, take
 
@@ -96,7 +97,7 @@ class ChatStream:
             call = self._calls.setdefault(index, Call())
             call_id = take(part, "id", "string")
             if call_id and call.id not in ("", call_id):
-                raise Fault("an index for each call", part, "two calls share one index: check `tool-call-parser`")
+                raise Fault("an index for each call", part, f"two calls share one index: check {knobs.TOOL_CALLS}")
             if part.get("type") == "function":
                 self._typed.add(index)
             function = take(part, "function", "object") or {}
@@ -113,6 +114,6 @@ class ChatStream:
         if self._role != "assistant":
             raise malformed("role 'assistant' in a delta", self._role)
         if sorted(self._calls) != list(range(len(self._calls))):
-            raise Fault("indexes from 0 up", sorted(self._calls), "calls are misnumbered: check `tool-call-parser`")
+            raise Fault("indexes from 0 up", sorted(self._calls), f"calls are misnumbered: check {knobs.TOOL_CALLS}")
         if self._typed != set(self._calls):
             raise malformed("tool calls of type 'function'", self.reply.shown())

@@ -9,14 +9,16 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from ...sglang import knobs
+from ...sglang.routes import RERANK
 from .fault import Fault
 from .reply import malformed, read_object, status_fault, take
 from .session import Session
 from .values import is_type
 
-EMBEDDINGS, RERANK = "/v1/embeddings", "/v1/rerank"
+EMBEDDINGS = "/v1/embeddings"
 Vector = list[float]
-_WRONG_KIND = "the server refused a valid request: check the service's `kind` against its model and `is-embedding`"
+_WRONG_KIND = f"the server refused a valid request: check the service's `kind` against its model and {knobs.POOLING}"
 
 
 def embed(session: Session, texts: Sequence[str], **fields: Any) -> list[Vector]:

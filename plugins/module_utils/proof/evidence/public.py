@@ -11,15 +11,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...sglang.args import takes_a_choice
 from .attempt import Record, is_number, items, metrics
 
 WITHHELD = "[withheld]"
 WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-# Flags whose text is one of SGLang's own choices. Other flags show only numbers and booleans.
-CHOICE_FLAG = re.compile(
-    r"(.+-)?(parser|backend|dtype|quantization|algorithm|policy|strategy|layout|transport)(-prefill|-decode)?"
-    r"|device|load-format"
-)
 PRIVATE_NAME = re.compile(r"(^|[-_])(host|ports?|addr|address|ip|key|password|secret|token|gpu[-_]ids?|uuid|pid)$")
 PUBLIC_REGISTRIES = ("docker.io", "ghcr.io", "quay.io", "nvcr.io")
 IDENTITY = re.compile(
@@ -96,7 +92,7 @@ def _service(service: Record, mask: _Mask) -> dict[str, Any]:
 def _argument(flag: str, value: Any) -> Any:
     if PRIVATE_NAME.search(flag):
         return WITHHELD
-    if isinstance(value, str) and CHOICE_FLAG.fullmatch(flag) and WORD.fullmatch(value):
+    if isinstance(value, str) and takes_a_choice(flag) and WORD.fullmatch(value):
         return value
     return value if _figures(value) == value else WITHHELD
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ...sglang import knobs
 from ..client.fault import Fault
 from ..client.gate import REQUESTS, Gate, select
 from ..client.options import Option
@@ -30,14 +31,14 @@ def _status_in(event: str) -> Any:
         return 200
 
 
-def _expect_refusal(session: Session, case: Case, messages: Any, flag: str, stream: bool = False) -> None:
+def _expect_refusal(session: Session, case: Case, messages: Any, knob: str, stream: bool = False) -> None:
     with session.transport.open(CHAT, session.chat_body(messages, stream, max_tokens=16)) as response:
         status, body = response.status, response.body()
     if status == 200 and stream:
         status = next((code for code in map(_status_in, events([body])) if code != 200), 200)
     case.got = f"status {status} {body.decode(errors='replace')}"
     if status == 200:
-        raise Fault("a refusal", case.got, f"a request beyond the declared limit was accepted: check `{flag}`")
+        raise Fault("a refusal", case.got, f"a request beyond the declared limit was accepted: check {knob}")
     if isinstance(status, int) and status >= 500:
         raise Fault("status 400", case.got, "the server failed instead of refusing, so clients will retry")
     if status not in _REFUSALS:
@@ -52,12 +53,12 @@ def _images_at_limit(session: Session, case: Case) -> None:
 
 def _too_many_images(session: Session, case: Case) -> None:
     sight = vision.colour(1, copies=session.options["max_images"] + 1)
-    _expect_refusal(session, case, vision.message(sight.images, sight.question), "limit-mm-data-per-request")
+    _expect_refusal(session, case, vision.message(sight.images, sight.question), knobs.MEDIA_LIMITS)
 
 
 def _video(session: Session, case: Case) -> None:
     videos = [pictures.video()] * (session.options["max_videos"] + 1)
-    _expect_refusal(session, case, vision.message(videos, "What happens in the video?"), "limit-mm-data-per-request")
+    _expect_refusal(session, case, vision.message(videos, "What happens in the video?"), knobs.MEDIA_LIMITS)
 
 
 def _long_prompt(session: Session, case: Case, stream: bool = False) -> None:
@@ -67,7 +68,7 @@ def _long_prompt(session: Session, case: Case, stream: bool = False) -> None:
             session.server.models()  # raises why the server cannot be asked
         raise session.lacks("stated context length, and context_length is not given", "none")
     text = document(filler(random.Random(0), context // _LEAST_TOKENS_PER_SENTENCE + 8), QUESTION)
-    _expect_refusal(session, case, user(text), "allow-auto-truncate", stream)
+    _expect_refusal(session, case, user(text), knobs.TRUNCATION, stream)
 
 
 _CASES: dict[str, Callable[[Session, Case], None]] = {

@@ -7,6 +7,8 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from ...sglang import knobs
+from ...sglang.testimony import ASK_FOR_TIERS
 from ..client.fault import Fault
 from ..client.gate import REQUESTS, SEED, Gate
 from ..client.hygiene import check_reply
@@ -32,21 +34,13 @@ class Probe:
     fields: dict[str, Any]
 
 
-def _host_total(session: Session) -> float:
-    """The series is absent until the first hit, which sums to zero."""
-    samples = session.server.samples()
-    tiers = ('cache_source="host"', 'cache_source="storage')
-    return sum(
-        v for name, labels, v in samples if name == "sglang:cached_tokens_total" and any(t in labels for t in tiers)
-    )
-
-
 def _ask(session: Session, case: Case, probe: Probe, suspect: bool = False, restored: bool = False) -> None:
     """The host tier is blamed only for a prompt that was right before (`suspect`) and has since come from there."""
-    before = _host_total(session)
-    fields = {"return_cached_tokens_details": True, **probe.fields}
+    served_from_host = session.server.says.tokens_from_the_host
+    before = served_from_host()
+    fields = {**ASK_FOR_TIERS, **probe.fields}
     reply = session.exchange(CHAT, session.chat_body(user(probe.needle.prompt), **fields), read_chat, ChatStream)
-    host = _host_total(session) - before if reply.host_tokens is None else reply.host_tokens
+    host = served_from_host() - before if reply.host_tokens is None else reply.host_tokens
     case.metrics.update(tokens=counted(reply.prompt_tokens), host_tokens=max(0, host))
     try:
         check_reply(reply)
@@ -63,11 +57,11 @@ def _ask(session: Session, case: Case, probe: Probe, suspect: bool = False, rest
 def _evict(session: Session, case: Case, ruler: Ruler, rng: random.Random, pool: int, probes: int) -> None:
     """Send more than the device pool holds, and less than the host pool does."""
     load = int(1.15 * pool)
-    host_pool = min(session.server.metric("sglang:hicache_host_total_tokens"), default=0)
+    host_pool = session.server.says.host_pool_tokens()
     if host_pool:
         load = min(load, int(0.98 * host_pool) - probes)
     if load < pool:
-        cause = "not exercised: the host pool is too small to outlast the device pool; raise `hicache-size`"
+        cause = f"not exercised: the host pool is too small to outlast the device pool; raise {knobs.HOST_POOL}"
         raise Fault(f"a host pool above {pool + probes} tokens", host_pool, cause)
     count = math.ceil(load / min(_EVICTION_PROMPT, pool // 2, longest_prompt(session, 16) or _EVICTION_PROMPT))
     case.metrics["tokens"] = 0
@@ -78,13 +72,12 @@ def _evict(session: Session, case: Case, ruler: Ruler, rng: random.Random, pool:
 
 
 def run(session: Session) -> None:
-    options, info = session.options, session.server.optional("/server_info")
-    if info.get("enable_hierarchical_cache") is False:
+    options, says = session.options, session.server.says
+    if says.denies_a_host_tier():
         with session.case("host-tier"):
-            raise Fault("a host tier", "none", "not exercised: the engine runs without `enable-hierarchical-cache`")
+            raise Fault("a host tier", "none", f"not exercised: the engine runs without {knobs.HOST_TIER}")
         return
-    pool = options["device_tokens"] or info.get("max_total_num_tokens")
-    pool = int(pool or max(session.server.metric("sglang:max_total_num_tokens"), default=_UNKNOWN_POOL))
+    pool = options["device_tokens"] or says.device_pool_tokens() or _UNKNOWN_POOL
     session.metrics["device_tokens"] = pool
     rng, ruler = random.Random(session.seed()), Ruler.measure(session)
     length = min(options["prefix_tokens"], pool // 8, longest_prompt(session, session.max_tokens) or pool)

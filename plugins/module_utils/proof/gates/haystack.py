@@ -8,9 +8,9 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...sglang import knobs
 from ..client.fault import Fault
 from ..client.session import Session, user
-from ..client.values import is_type
 
 _WHO = ("farmer", "teacher", "sailor", "painter", "doctor", "driver", "student", "builder", "writer", "cook")
 _DID = ("cleaned", "opened", "carried", "watched", "painted", "moved", "found", "checked", "fixed", "covered")
@@ -47,10 +47,8 @@ class Ruler:
         question = _question(_VAULTS[0])
         sample = filler(random.Random(0), _SAMPLE_SENTENCES)
         overhead = _prompt_tokens(session, document([], question))
-        count = session.server.optional("/tokenize", {"model": session.target.model, "prompt": " ".join(sample)})
-        if is_type(count.get("count"), "integer") and count["count"] > 0:
-            tokens = count["count"]
-        else:
+        tokens: float = session.server.says.count_tokens(session.target.model, " ".join(sample))
+        if not tokens:
             # A larger sample, since the two documents' opening letters differ by a token or two.
             sample *= 3
             tokens = _prompt_tokens(session, document(sample, question)) - overhead
@@ -77,7 +75,7 @@ def counted(tokens: int | None) -> int:
 def confirm_size(tokens: int | None, length: int) -> None:
     """A server that silently drops part of a prompt counts fewer tokens than its own tokenizer promised."""
     if abs(counted(tokens) - length) > 0.04 * length + 40:
-        cause = "the server counted another prompt than was sent: is it silently truncated (`allow-auto-truncate`)?"
+        cause = f"the server counted another prompt than was sent: is it silently truncated ({knobs.TRUNCATION})?"
         raise Fault(f"about {length} prompt tokens", tokens, cause)
 
 

@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ...base.errors import HearthError
+from ...sglang import knobs
+from ...sglang.routes import HEALTH
+from ...sglang.testimony import PROMPT_COUNTER
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases
 from ..client.judge import WRONG_ANSWER, expect_answer, expect_mention
@@ -21,7 +24,7 @@ QUESTION, ANSWER = "What is the capital of France? Answer with one word.", "Pari
 RIVALS = ("London", "Berlin", "Rome", "Madrid", "Lyon", "Marseille")
 _DEFAULT_CONCURRENCY, _MOST_CONCURRENCY = 4, 512
 _BUSY_SECONDS = 15  # SGLang says 503 at once when it is not ready, and after 20 s when it is in a long prefill
-_COUNTERS = ("sglang:prompt_tokens_total", "vllm:prompt_tokens_total")
+_COUNTERS = (PROMPT_COUNTER, "vllm:prompt_tokens_total")
 
 
 def check_identity(session: Session) -> None:
@@ -29,13 +32,12 @@ def check_identity(session: Session) -> None:
     with session.case("identity", target.model) as case:
         case.got = names = list(session.server.models())
         if target.model not in names:
-            raise Fault(target.model, names, "another model is served here: check the port and `served-model-name`")
+            raise Fault(target.model, names, f"another model is served here: check the port and {knobs.SERVED_NAME}")
         if target.model_path and not target.routed:
-            info = session.server.info
-            path = info.get("model_path") or session.server.card.get("root")
+            path = session.server.says.weights_folder() or session.server.card.get("root")
             if posixpath.normpath(str(path)) != posixpath.normpath(target.model_path):
                 raise Fault(target.model_path, path, "the name is right but the weights are not: a stale engine?")
-            if target.kind == "chat" and info.get("is_generation") is False:
+            if target.kind == "chat" and session.server.says.denies_generating():
                 raise Fault("a model that generates", path, "it generates nothing: set `kind` to embedding or rerank")
 
 
@@ -48,10 +50,10 @@ def check_known_answer(session: Session, name: str, stream: bool = False) -> Non
 
 
 def _check_ready(session: Session) -> None:
-    with session.case("ready", "status 200") as case, session.transport.open("/health") as response:
+    with session.case("ready", "status 200") as case, session.transport.open(HEALTH) as response:
         case.got = f"status {response.status}"
         if response.status >= 500 and time.monotonic() - case.started < _BUSY_SECONDS:
-            raise status_fault("/health", response.status, response.body())
+            raise status_fault(HEALTH, response.status, response.body())
         if response.status != 200:  # It has no /health, or is busy. The answers that follow decide.
             session.cases.remove(case)
 
@@ -67,7 +69,7 @@ def _check_context(session: Session) -> None:
                 raise session.lacks("stated context length", session.server.card)
             cut_by_pool = session.target.routed and reported is not None and reported < declared  # the router says so
             if reported != declared and not cut_by_pool:
-                raise Fault(declared, reported, "the context length is not the declared one: check `context-length`")
+                raise Fault(declared, reported, f"the context length is not the declared one: check {knobs.CONTEXT}")
 
 
 def _burst(session: Session, case: Case, width: int, count: int) -> None:
@@ -91,8 +93,7 @@ def _burst(session: Session, case: Case, width: int, count: int) -> None:
 
 def _life_signs(session: Session) -> tuple[dict[str, Any], float | None]:
     """Values that change only with a restart, and a counter that falls only then."""
-    info, samples = session.server.optional("/server_info"), session.server.samples()
-    marks = {key: info[key] for key in ("random_seed", "startup_time") if info.get(key) is not None}
+    marks, samples = session.server.says.marks_of_this_start(), session.server.samples()
     marks.update({name: value for name, _labels, value in samples if name == "process_start_time_seconds"})
     counts = [value for name, _labels, value in samples if name in _COUNTERS]
     return marks, sum(counts) if counts else None

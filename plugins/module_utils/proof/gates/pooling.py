@@ -14,6 +14,7 @@ from itertools import combinations
 from typing import Any
 
 from ...base.errors import HearthError
+from ...sglang import knobs
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, REQUESTS, Gate, chosen, own_cases, select
 from ..client.options import Option
@@ -38,7 +39,7 @@ RANKINGS = [
         ("animals", "Which animals do people keep at home?", 4),
     )
 ]
-_CACHED = "an encoder cannot reuse or split a prompt: set `disable-radix-cache` and `chunked-prefill-size: -1`"
+_CACHED = f"an encoder cannot reuse or split a prompt: set {knobs.WHOLE_PROMPTS}"
 
 
 def outputs(session: Session, kind: str, texts: Sequence[str]) -> list[Vector]:
@@ -106,7 +107,7 @@ def run(kind: str, session: Session) -> None:
         agree(case, first, outputs(session, kind, fresh), cause=f"a text's second result is not its first: {_CACHED}")
     with session.case("batch") as case:
         alone = [outputs(session, kind, [text])[0] for text in DOCUMENTS]
-        cause = "a batch disagrees with single inputs: check `attention-backend`"
+        cause = f"a batch disagrees with single inputs: check {knobs.BATCHING}"
         agree(case, alone, outputs(session, kind, DOCUMENTS), cause=cause)
     if kind == "embedding":
         with session.case("base64") as case:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...base.errors import HearthError
+from ...sglang.testimony import ASK_FOR_TIERS
 from ..client.fault import Fault
 from ..client.gate import REQUESTS, SEED, Gate
 from ..client.judge import expect_answer
@@ -35,7 +36,7 @@ def run(session: Session) -> None:
     options, seed = session.options, session.seed()
     ruler, room = Ruler.measure(session), longest_prompt(session, session.max_tokens)
     # SGLang's usage has cached tokens only with enable-cache-report. Other servers may refuse a field of SGLang's.
-    ask = {"return_cached_tokens_details": True} if session.server.is_sglang else {}
+    ask = ASK_FOR_TIERS if session.server.is_sglang else {}
     for length in _lengths(session, room):
         sound_so_far = session.cases and all(case.fault is None for case in session.cases)
         cause_of_loss = _LOST + (_ONLY_WHEN_LONG if sound_so_far else "")

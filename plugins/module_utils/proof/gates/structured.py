@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...base.errors import HearthError
+from ...sglang import knobs
 from ..client import values
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases, select
@@ -13,7 +14,7 @@ from ..client.options import Option
 from ..client.session import Session, thinking_fields, user
 from ..client.values import record
 
-_UNCONSTRAINED = "response_format is not enforced: check `grammar-backend`"
+_UNCONSTRAINED = f"response_format is not enforced: check {knobs.SCHEMAS}"
 _PERSON = record(name="string", age="integer")
 
 # Most prompts do not say "JSON", so a server that ignores response_format answers them in prose.
@@ -68,7 +69,7 @@ def _ask(session: Session, spec: Mapping[str, Any], stream: bool) -> None:
     form = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": spec["schema"]}}
     fields = {"response_format": spec.get("response_format", form), **thinking_fields(spec.get("thinking"))}
     reply = session.chat(user(spec["prompt"]), stream, **fields)
-    text, advice = reply.content, _UNCONSTRAINED + (" and `reasoning-parser`" if reply.reasoning else "")
+    text, advice = reply.content, _UNCONSTRAINED + (f" and {knobs.REASONING}" if reply.reasoning else "")
     try:
         value = values.parse(text)
     except ValueError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...base.spelling import suggest
+from ...sglang import knobs
 from ..client import values
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases, select
@@ -51,7 +52,7 @@ def _round_trip(reply: Reply, result: str, parts: bool = False) -> list[dict[str
 
 def _check_reasoning(reply: Reply, thinking: bool | None) -> None:
     if thinking and not reply.reasoning.strip():
-        raise Fault("reasoning", "none", "thinking is on, but no reasoning came: check `reasoning-parser`")
+        raise Fault("reasoning", "none", f"thinking is on, but no reasoning came: check {knobs.REASONING}")
     if thinking is False and reply.reasoning.strip():
         raise Fault("no reasoning", reply.reasoning, "thinking cannot be turned off: check the chat template")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...sglang.testimony import NO_IMAGES
 from ..client.fault import BadStatus
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases, select
 from ..client.judge import expect_answer, expect_mention
@@ -42,8 +43,8 @@ class Sight:
 
 
 def _show(session: Session, images: Sequence[dict[str, Any]], question: str, stream: bool = False) -> Reply:
-    if session.server.info.get("has_image_understanding") is False:
-        raise session.lacks("image input", "has_image_understanding is false in /model_info")
+    if session.server.says.denies_images():
+        raise session.lacks("image input", NO_IMAGES)
     try:
         return session.chat(message(images, question), stream)
     except BadStatus as fault:

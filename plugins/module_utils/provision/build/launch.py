@@ -12,19 +12,18 @@ from ...base.errors import HearthError
 from ...base.layout import SERVICE_USER
 from ...base.system import accounts
 from ...base.system.processes import sizes
+from ...sglang import startup
 
 BYTES_PER_JOB = 8 * 2**30  # what one nvcc job on FP4 kernels can take
 CRUN_PROFILE = Path("/etc/apparmor.d/crun")
-SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP", "SGLANG_ZMQ_ALLOWED_PEERS")
+SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", startup.NODE_ADDRESS, startup.NODE_PEERS)
 NOBODY = 65534
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 CACHES = {
     "XDG_CACHE_HOME": ".cache",
     "HF_HOME": "huggingface",
-    "SGLANG_CACHE_DIR": "sglang",
-    "SGLANG_JIT_CACHE_DIR": "sglang/jit",
-    "SGLANG_DG_CACHE_DIR": "sglang/deep_gemm",
+    **startup.KERNEL_CACHES,
     "FLASHINFER_WORKSPACE_BASE": "sglang",
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",

@@ -14,6 +14,7 @@ from ...base.errors import HearthError
 from ...base.layout import Layout
 from ...base.progress import Progress
 from ...base.versions import numbers
+from ...sglang.startup import wheel_variables
 from . import system, web
 from . import tree as trees
 from .launch import max_jobs
@@ -50,7 +51,7 @@ class Builder:
 
     def sglang(self, project: Path, version: str) -> None:
         self.progress("building SGLang's wheel")
-        variables = {"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_SGLANG": version, "SGLANG_BUILD_RUST_EXTS": "none"}
+        variables = wheel_variables(version)
         try:
             self._build(project, variables, "--offline")
         except HearthError:  # the tools that it is built with are not in the cache yet

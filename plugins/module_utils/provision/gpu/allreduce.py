@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from ...base.commands import CommandTimeout, run
 from ...base.errors import HearthError
 from ...base.system.accounts import as_user
+from ...sglang import knobs
 from . import wait
 
 TIMED_OUT = 124
@@ -114,5 +115,5 @@ def _advice(env: Mapping[str, str]) -> str:
         return "NCCL_P2P_DISABLE=1 is set already. Add NCCL_DEBUG=INFO to the service's `env`, and check /dev/shm."
     return (
         "PCIe cards are known to fail on peer-to-peer transfers. To avoid those, set NCCL_P2P_DISABLE=1 in the "
-        "service's `env` and `disable-custom-all-reduce: true` in its `args`; or turn off the IOMMU and PCIe ACS."
+        f"service's `env` and {knobs.ONLY_NCCL} in its `args`; or turn off the IOMMU and PCIe ACS."
     )

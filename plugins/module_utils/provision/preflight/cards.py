@@ -8,7 +8,8 @@ from typing import Any
 from ...base.progress import human_bytes
 from ...model.findings import error, warning
 from ...model.specs import Finding, ServiceSpec
-from ...sglang.resolved.parallelism import tp_groups
+from ...sglang import args as flags
+from ...sglang import knobs
 from .request import version_tuple
 
 CUDA_13_FLOOR = "7.5"
@@ -28,20 +29,20 @@ QUANTIZATIONS = {
 
 def enough(service: ServiceSpec, count: int) -> Iterator[Finding]:
     """The inventory cannot count the cards behind `gpus: all`."""
-    args, cluster = service.get("args", {}), service.get("cluster")
-    ranks = int(args.get("tp-size", 1)) * tp_groups(args)
+    ranks, cluster = flags.ranks(service.get("args", {})), service.get("cluster")
     needed = ranks // len(cluster["hosts"]) if cluster else ranks
     if needed > count:
         yield error(
             "gpu-count",
-            f"{service['name']} needs {needed} GPUs on this host and has {count}. Give it more, or lower `tp-size`.",
+            f"{service['name']} needs {needed} GPUs on this host and has {count}. "
+            f"Give it more, or lower {knobs.RANKS}.",
         )
 
 
 def suitable(service: ServiceSpec, gpus: Sequence[Mapping[str, Any]], cuda_version: str) -> Iterator[Finding]:
     """One finding for each kind of card, however many of them there are."""
     name, needs = service["name"], service.get("needs", {})
-    quantization = str(needs.get("quantization") or service.get("args", {}).get("quantization") or "").lower()
+    quantization = str(needs.get("quantization") or flags.quantization(service.get("args", {})) or "").lower()
     for gpu in gpus:
         if gpu["mig"]:
             fix = f"Turn it off (`nvidia-smi -i {gpu['index']} -mig 0`), or use another card."
@@ -81,7 +82,7 @@ def _memory_kind(service: ServiceSpec, gpu: Mapping[str, Any]) -> Iterator[Findi
         yield warning(
             "gpu-unified",
             f"{card} reports no memory of its own, so the host's {human_bytes(gpu['memory_total'])} is taken for it. "
-            f"Leave room for the system with mem-fraction-static.{'' if service.get('cache') is None else cache}",
+            f"Leave room for the system with {knobs.CARD_BUDGET}.{'' if service.get('cache') is None else cache}",
         )
     elif not gpu["memory_total"] and not gpu["mig"]:
         yield warning("gpu-unreadable", f"{card} does not report its memory, so we cannot say whether the model fits.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...sglang.hazards import refused_paths
+from ...sglang.routes import refused_paths
 from .access import local_target, needs_key, public_url
 from .certificate import renew_certificate
 from .converge import converge, is_converged, planned

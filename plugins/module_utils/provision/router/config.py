@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 
 from ...base.errors import HearthError
+from ...sglang import routes
 from .packages import Nginx
 from .places import ACCOUNT, Places
 from .settings import Listener, Settings
@@ -16,22 +17,6 @@ from .settings import Listener, Settings
 RETRY_AFTER_SECONDS = 5
 KEEPALIVE = "30s:10s:3"  # idle time, interval and probes. Their minute is also files/listen.py's limit.
 FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics")
-# Only these reach an engine. Each takes a JSON body with `model`.
-INFERENCE_PATHS = (
-    "/v1/chat/completions",
-    "/v1/completions",
-    "/v1/responses",
-    "/v1/embeddings",
-    "/v1/rerank",
-    "/v1/score",
-    "/v1/classify",
-    "/v1/messages",
-    "/v1/messages/count_tokens",
-    "/v1/tokenize",
-    "/v1/detokenize",
-    "/tokenize",
-    "/detokenize",
-)
 
 
 class _Text(Template):
@@ -100,7 +85,7 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         requests=settings.max_requests,
         limits="\n            ".join(limits),
         listen="\n        ".join(_public_listen(places, settings)),
-        paths="|".join(INFERENCE_PATHS),
+        paths="|".join(routes.FOR_CALLERS),
         check_key=f'if ($hearth_caller = "") {{ {no_key} }}',
         wrong_method=_error(405, "method_not_allowed", "This route takes POST."),
         not_found=_error(404, "unknown_url", "The router passes inference routes only, such as /v1/chat/completions."),
@@ -127,7 +112,7 @@ def _metrics(settings: Settings, check_stranger: str) -> str:
         return ""
     check = check_stranger if settings.metrics.is_loopback else ""
     text = _Text("\n" + settings.sources["metrics.conf"])
-    return text.substitute(listen=_listen(settings.metrics), check_stranger=check)
+    return text.substitute(listen=_listen(settings.metrics), check_stranger=check, engine_metrics=routes.METRICS)
 
 
 def _maps(places: Places, settings: Settings) -> str:

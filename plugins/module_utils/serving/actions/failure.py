@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from ...base.errors import HearthError
@@ -10,7 +9,7 @@ from ...base.system.secrets import scrub
 from ...model.gates import GateResult
 from ...model.machine import Machine
 from ...model.release import Release
-from ...sglang.diagnosis import Cause, diagnose, own_errors
+from ...sglang import diagnosis
 from ..change import attempt
 from ..change.loading import Stuck, TooSlow
 from ..change.model import GUARD, Change
@@ -19,18 +18,7 @@ from ..reports import progress
 from .lifecycle import Crashed
 
 MOST_LINES = 8
-_ALARM = re.compile(
-    r"\b(ERROR|CRITICAL|FATAL)\b|(?i:watchdog timeout)|Fatal Python error|Segmentation fault|NCCL WARN|\berror: "
-    r"|Failed with result 'oom-kill'|Main process exited, code=(killed|dumped)"
-)
-_ROUTINE = re.compile(r'(Prefill|Decode) batch|HTTP/1\.[01]" \d{3}|server_args=|Health check failed|^Start(ing|ed) ')
 _AGAIN = "and run site.yml again."
-_FOR_CAUSE = {
-    Cause.MEMORY: f"Lower context-length or mem-fraction-static, or give the service more memory, {_AGAIN}",
-    Cause.FLAG: f"Correct the flag in the service's args, {_AGAIN}",
-    Cause.KERNEL: f"Choose an engine version or a backend that has kernels for this card, {_AGAIN}",
-    None: f"Find the cause in its log, correct the service, {_AGAIN}",
-}
 
 
 class Rejected(HearthError):
@@ -79,23 +67,12 @@ def notice(change: Change, cause: str) -> str:
     return "FAILED. The other steps go on, and the reason comes last."
 
 
-def telling_lines(log: Sequence[str], or_last: bool) -> list[str]:
-    """The errors in a log, once each. With `or_last`, its last lines that are not routine if it has none."""
-    errors = {n for n, _text in own_errors(log)}
-    errors |= {n + 1 for n in errors if log[n].rstrip().endswith(":")}  # the message starts on a line of its own
-    unusual = [(n, line) for n, line in enumerate(log) if not _ROUTINE.search(line)]
-    found = [line for n, line in unusual if n in errors or _ALARM.search(line)]
-    if not found and or_last:
-        found = [line for _n, line in unusual]
-    return list({re.sub(r"^\[.*?\]:? ", "", line): line for line in found}.values())[-MOST_LINES:]  # ranks repeat
-
-
 def explain(machine: Machine, release: Release, error: Exception, since: float, advise: bool) -> list[str]:
     """The lines that follow the cause. `since` is when the log may begin to bear on it."""
     unready = isinstance(error, (Stuck, TooSlow))
     log = machine.servers.log(release, progress.LOG_LINES, since)
     lines = [f"It was {progress.phase_in(log)}."] if unready else []
-    quoted = telling_lines(log, or_last=unready or isinstance(error, Crashed))
+    quoted = diagnosis.telling_lines(log, or_last=unready or isinstance(error, Crashed))[-MOST_LINES:]
     lines += ["From its log:", *(f"  {line}" for line in quoted)] if quoted else []
     if quoted or unready or isinstance(error, Crashed):
         command = f"journalctl -u {release.unit}" if release.unit else f"{release.runtime} logs {release.container}"
@@ -110,4 +87,4 @@ def _advice(error: Exception, log: Sequence[str]) -> str:
         return error.advice
     if isinstance(error, Stuck):
         return f"See 'stuck while starting' in docs/troubleshooting.md, correct the service, {_AGAIN}"
-    return _FOR_CAUSE[diagnose(log).cause] if isinstance(error, Crashed) else ""
+    return f"{diagnosis.advice(log)}, {_AGAIN}" if isinstance(error, Crashed) else ""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 
 from ...base.errors import HearthError
 from ...base.system.systemd import environment_file
 from ...model.machine import Machine
 from ...model.release import AdoptedServer, Release, StoredRelease, is_follower
+from ...sglang.log import requests_awaited
 from ..change import loading, takeover
 from ..change.model import Starting
 from ..generation.state import write_with_reserve
@@ -18,7 +18,6 @@ from ..release.store import drifted_files, note_observed, observed, repair_files
 
 GRACE_SECONDS = 7  # for an orderly stop in a hurry. SGLang looks for SIGTERM every 5 s.
 PORT_SECONDS = 1  # for which the last threads of one of our engines may keep its port
-_STILL_RUNNING = re.compile(r"Gracefully exiting\.\.\. Remaining number of requests (\d+)")
 
 
 class Crashed(HearthError):
@@ -145,8 +144,8 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
 
 def _waits_for_nobody(machine: Machine, release: Release) -> bool:
     """SGLang 0.5.11 counts each request that it has refused as still running, and would wait for it for ever."""
-    counts = _STILL_RUNNING.findall("\n".join(machine.servers.log(release, 20)))
-    return bool(counts) and counts[-1] != "0" and not machine.servers.requests_in_flight(release.port)
+    awaited = requests_awaited(machine.servers.log(release, 20))
+    return awaited > 0 and not machine.servers.requests_in_flight(release.port)
 
 
 def _still_there(machine: Machine, uuids: list[str]) -> list[str]:

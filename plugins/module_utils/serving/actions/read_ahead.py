@@ -10,6 +10,7 @@ from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease
+from ...sglang.args import has_dummy_weights
 from ..change.model import Change
 from .step_run import StepRun
 
@@ -34,7 +35,7 @@ def begin(machine: Machine, change: Change, releases: Mapping[str, Release]) -> 
     sizes: dict[str, int] = {}
     with suppress(HearthError, OSError):
         for release in (releases.get(step.release or "") for step in ahead if step.action == "start"):
-            if isinstance(release, StoredRelease) and release.args.get("load-format") != "dummy":
+            if isinstance(release, StoredRelease) and not has_dummy_weights(release.args):
                 sizes.update(_files(machine, release))
         parts = first_bytes(sizes, room)
         if parts:

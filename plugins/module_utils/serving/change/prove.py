@@ -12,6 +12,7 @@ from ...model.gates import GateResult, Stage
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease, url_of
 from ...model.target import Target
+from ...sglang import args
 from ...sglang.hicache import allocation
 from ..generation.state import Member
 from ..release.adapters import adapters_of
@@ -28,10 +29,10 @@ def direct_target(machine: Machine, release: Release) -> Target:
         return target
     return replace(
         target,
-        context_length=release.args.get("context-length"),
-        concurrency=release.args.get("max-running-requests"),
+        context_length=args.context_length(release.args),
+        concurrency=args.concurrency(release.args),
         model_path=release.checkpoints["model"]["path"],
-        tokenizer_path=release.args.get("tokenizer-path") or release.checkpoints["model"]["path"],
+        tokenizer_path=args.tokenizer_path(release.args) or release.checkpoints["model"]["path"],
         bandwidth_limit=release.bandwidth_limit,
     )
 

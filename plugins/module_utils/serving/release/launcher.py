@@ -11,7 +11,6 @@ import fcntl
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from ...base.progress import human_bytes
 from ...base.system.memory import host_memory
 from ...provision.gpu import smi
 from ...provision.gpu.wait import QUERY_TIMEOUT
-from ...sglang.share import FLAG, Share
+from ...sglang.share import Share
 
 WORD = "share"  # of guard/main.py
 SHARE_VARIABLE = "HEARTH_GPU_SHARE"
@@ -51,12 +50,12 @@ def main(given: Sequence[str]) -> None:
     sizing = share.size(_settled([turn.name for turn in turns]))
     if not sizing.granted:
         raise HearthError(f"No memory is left for a gpu_share of {share.of_card:g}. See nvidia-smi for what holds it.")
-    size = f"{human_bytes(sizing.granted)} for weights and pools, which is now --{FLAG} {sizing.fraction:.4f}"
+    size = f"{human_bytes(sizing.granted)} for weights and pools, which is now {' '.join(sizing.words)}"
     print(f"A gpu_share of {share.of_card:g}: {size}.", flush=True)
     if sizing.granted < sizing.wanted:
         print(f"WARNING: It should be {human_bytes(sizing.wanted)}, but others are over their shares.", flush=True)
     _leave_a_holder(int(port))
-    os.execv(engine[0], [*engine, f"--{FLAG}", f"{sizing.fraction:.4f}"])
+    os.execv(engine[0], [*engine, *sizing.words])
 
 
 def _take(turn: Path) -> None:
@@ -108,11 +107,8 @@ def _leave_a_holder(port: int) -> None:
 
 
 def _until_loaded(engine_pid: int, port: int) -> None:
-    """SGLang answers 503 until its warm-up is over. This route takes no key."""
-    from ...base.system import http
+    from ...sglang.control import Control
 
-    while os.path.exists(f"/proc/{engine_pid}"):
-        with suppress(http.Unreachable):
-            if http.ask(f"http://127.0.0.1:{port}/health", None, 25).status != 503:
-                return
+    engine = Control(f"http://127.0.0.1:{port}")
+    while os.path.exists(f"/proc/{engine_pid}") and engine.is_loading():
         time.sleep(PAUSE)

@@ -15,6 +15,7 @@ from ...base.layout import Layout, agent_command
 from ...base.system.secrets import pattern
 from ...model.release import Identity
 from ...sglang.flags import to_argv
+from ...sglang.startup import media_limits
 
 _MODULES = ("entry", "fetch", "log", "media", "ranks")
 _SERVE = """\
@@ -36,13 +37,9 @@ def files(folder: Path, release: Identity, key: str, secret_args: dict[str, Any]
     """By path."""
     from ...sglang.shield import entry  # with asyncio, which a survey does not need
 
-    only = release.args.get("allowed-media-domains") or []
+    only, most_bytes = media_limits(release.args)
     policy = entry.Policy(
-        media={
-            "private": release.media_hosts,
-            "only": [str(name).lower().strip("[].") for name in (only if isinstance(only, list) else [only])],
-            "most_bytes": int(float(release.args.get("media-url-max-file-size-mb", 64)) * 2**20),
-        },
+        media={"private": release.media_hosts, "only": only, "most_bytes": most_bytes},
         across_hosts=bool(release.cluster),
         secret_words=to_argv(secret_args),
     )

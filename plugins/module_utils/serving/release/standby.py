@@ -10,7 +10,7 @@ from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease
 from ...model.specs import ServiceSpec
-from ...sglang.sleep import EVERYTHING, FLAGS, POOLS
+from ...sglang.sleep import EVERYTHING, POOLS, can_sleep
 from .binding import Candidate
 from .sleepers import Rest
 
@@ -51,7 +51,7 @@ def choose(
         return Choice(None, "its cards are wanted for something else")
     if not set(old.gpus) & set(new.identity.gpus):
         return Choice(Rest(successor=successor, tags=[], copy=0, stays=0))
-    if not all(old.args.get(flag) for flag in FLAGS):
+    if not can_sleep(old.args):
         return Choice(None, "it was started without standby. The key helps from the following change on")
     if len(old.gpus) > 1 and not machine.config.standby_ranks:
         return Choice(None, "sleeping is untried with several ranks, and may hang (sglang_service_standby_ranks)")

@@ -10,6 +10,8 @@ from ...base.errors import HearthError
 from ...model.machine import Machine
 from ...model.protocol import Overview
 from ...model.release import Release, StoredRelease
+from ...sglang.args import parses_reasoning
+from ...sglang.routes import RERANK
 from ..change.lease import load_change
 from ..change.model import Change
 from ..change.rollback_mark import last_rollback
@@ -26,7 +28,7 @@ _THINKING_TOKENS = 4096  # a model that reasons first would spend a small limit 
 _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
     "chat": ("/v1/chat/completions", {**_CHAT, "max_tokens": 64}),
     "embedding": ("/v1/embeddings", {"input": _QUESTION}),
-    "rerank": ("/v1/rerank", {"query": _QUESTION, "documents": ["Cats are pets.", "Paris is the capital of France."]}),
+    "rerank": (RERANK, {"query": _QUESTION, "documents": ["Cats are pets.", "Paris is the capital of France."]}),
 }
 
 
@@ -77,7 +79,7 @@ def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Re
 
 def _how_to_call(machine: Machine, release: Release, alias: str) -> str:
     path, fields = _EXAMPLES[release.kind]
-    if release.kind == "chat" and isinstance(release, StoredRelease) and release.args.get("reasoning-parser"):
+    if release.kind == "chat" and isinstance(release, StoredRelease) and parses_reasoning(release.args):
         fields = {**fields, "max_tokens": _THINKING_TOKENS}
     body = shlex.quote(json.dumps({"model": alias, **fields}))
     try:

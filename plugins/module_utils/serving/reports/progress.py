@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...model.machine import Machine
 from ...model.release import Named, Release
+from ...sglang import log as engine_log
 from ..change.model import Starting
 from ..generation.state import Generation, load_state
 from ..release.store import observed
 
 LOG_LINES = 1000  # enough to look past a flood of warnings
-COMPILING = "compiling kernels"
 _COMPILERS = {b"nvcc", b"cicc", b"ptxas", b"cc1plus", b"ninja"}
-# SGLang's own words, in 0.5.11 and 0.5.23, and the phase that each begins.
-_PHASES = {
-    "connecting its workers": r"Init torch distributed begin",
-    "loading weights": r"Load weight begin|(?:[Ll]oading|checkpoint) shards: +(?P<share>\d+%)",
-    "allocating the cache": r"Load weight end|KV Cache is allocated|Memory pool end|Allocating \S+ GB host memory",
-    COMPILING: r"DeepGEMM (JIT Pre-Compile|JIT Compiling|warmup)|Compiling (num tokens|a graph)|FlashInfer autotune\.",
-    "capturing graphs": r"Capture .* begin\.|Capturing (batches|num tokens|prefill shape|\()",
-    "warming up": r"Capture .* end\.|Uvicorn running on",
-}
-_PATTERNS = {phase: re.compile(pattern) for phase, pattern in _PHASES.items()}
 
 
 def phase_in(log: Sequence[str], programs: Iterable[bytes] = ()) -> str:
     """`programs` are the names of the engine's processes, since a JIT compiler writes nothing to the log."""
     if _COMPILERS.intersection(programs):
-        return COMPILING
-    for line in reversed(log):
-        for phase, pattern in _PATTERNS.items():
-            if found := pattern.search(line):
-                return f"{phase} ({found['share']})" if found.groupdict().get("share") else phase
-    return "setting up"
+        return engine_log.COMPILING
+    return engine_log.phase(log)
 
 
 def phase(machine: Machine, release: Release) -> str:

@@ -5,27 +5,22 @@ The log is the only witness: SGLang's metrics count the KV pool's tokens, and le
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..log import host_pools
+
 NAME = "cache_budget"
 LOG_LINES = 50_000  # to look through, from the process's start
-_ALLOCATION = re.compile(r"\bAllocating (?:.* host pool: \d+ tokens, )?(\d+\.\d+) GB host memory")
 # SGLang rounds each pool up by a page, and the pool of recurrent states by a whole state.
 _ROUNDING_GB_A_RANK, _ROUNDING_SHARE = 0.25, 0.01
-
-
-def pools(log: Iterable[str]) -> list[float]:
-    """The GB of each host pool of each rank."""
-    return [float(found[1]) for line in log if (found := _ALLOCATION.search(line))]
 
 
 def check(budget_gb: float, ranks: int, read_log: Callable[[], Iterable[str]]) -> dict[str, Any]:
     """A result in the form of a gate's, so that it is shown and kept like one."""
     began = time.monotonic()
-    sizes = pools(read_log())
+    sizes = host_pools(read_log())
     total, limit = round(sum(sizes), 2), budget_gb * (1 + _ROUNDING_SHARE) + ranks * _ROUNDING_GB_A_RANK
     got = f"{total:g} GB of host memory in {len(sizes)} pool(s)"
     if not sizes:

@@ -46,7 +46,7 @@ def test_the_phases_of_a_start_are_named_in_order():
     phases = [phase for phase, _lines in groupby(phase_in(log[:end]) for end in range(len(log)))]
     first = ["setting up", "connecting its workers", "loading weights", "allocating the cache", "capturing graphs"]
     assert phases[:5] == first and phases[-1] == "warming up"
-    assert allocation.pools(log) == [6]
+    assert allocation.host_pools(log) == [6]
 
 
 @pytest.mark.parametrize("stage", ["rehearsal", "old-flags"])

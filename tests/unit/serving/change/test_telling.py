@@ -23,10 +23,12 @@ SERVING = [
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
 START = [
     ("[TP0] Init torch distributed begin.", "connecting its workers"),
+    ("[TP0] Init parallel begin.", "connecting its workers"),
     ("[TP0] Load weight begin. avail mem=78.00 GB", "loading weights"),
     ("Multi-thread loading shards:  45% Completed | 5/11 [00:09<00:11]", "loading weights (45%)"),
     ("[TP0] Load weight end. elapsed=20.00 s", "allocating the cache"),
     ("[TP0] Entering DeepGEMM JIT Pre-Compile session. It may take a long time", "compiling kernels"),
+    ("[TP0] Running FlashInfer autotune with cache: /jit/autotune", "compiling kernels"),
     ("[TP0] Capture cuda graph begin. This can take up to several minutes.", "capturing graphs"),
     ("Compiling num tokens (num_tokens=512):  10%", "compiling kernels"),
     ("Capturing prefill shape (num_tokens=512 avail_mem=9.00 GB):  10%", "capturing graphs"),
