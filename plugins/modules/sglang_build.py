@@ -154,7 +154,7 @@ def converge(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     spec, layout = params["engine"], Layout.from_dict(params["layout"])
     pinned = api.pin(spec, layout, params, params["refresh"])
     roots.claim(layout, check_mode)
-    name = api.build_id(pinned) if api.is_pinned(pinned) else None
+    name = api.name_of(layout, pinned) if api.is_pinned(pinned) else None
     record = api.status(layout, name) if name else None
     before = record["id"] if record else None
     repairs = []

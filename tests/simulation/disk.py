@@ -55,7 +55,7 @@ class Disk:
             raise Damaged(f"{path} is damaged ({error}).") from error
 
     def write_record(self, path, record, *, mode=0o644):
-        self.write(path, json.dumps({**record, "format": 1}, check_circular=False), record=record)
+        self.write(path, json.dumps({"format": 1, **record}, check_circular=False), record=record)
 
     def modified(self, path):
         return self.times.get(str(path))

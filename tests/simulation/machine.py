@@ -126,6 +126,9 @@ class Builds(Part):
         super().__init__(machine)
         self.present, self.edited = set(), {}
 
+    def name_of(self, layout, pinned):
+        return identity.build_id(pinned)
+
     def known_id(self, spec, layout):
         return identity.build_id(spec)
 

@@ -1,4 +1,4 @@
-"""What the host's own units run. Units that earlier versions wrote call it too, so its words never change."""
+"""What the host's own units run. Stored units call it too, so its words never change."""
 
 from __future__ import annotations
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from .commands import run
 from .errors import Damaged, HearthError
 
+FORMAT = 2  # the newest. A kind of record whose shape has never changed still has format 1.
 _Data = TypeVar("_Data")
 _BAD_BLOCKS = (errno.EIO, errno.EBADMSG)
 
@@ -77,11 +78,11 @@ def has_content(path: Path, content: str | bytes) -> bool:
 
 
 def write_record(path: Path, record: Mapping[str, Any], version: int = 1, mode: int = 0o644) -> None:
-    """Store a JSON object with its format version."""
-    write_atomic(path, json.dumps({**record, "format": version}, indent=1) + "\n", mode)
+    """Store a JSON object with its format, which is `version` unless it states one."""
+    write_atomic(path, json.dumps({"format": version, **record}, indent=1) + "\n", mode)
 
 
-def read_record(path: Path, version: int = 1) -> dict[str, Any] | None:
+def read_record(path: Path, version: int = FORMAT) -> dict[str, Any] | None:
     """Read what `write_record` stored; None if there is no such file."""
     try:
         record = json.loads(path.read_bytes())
@@ -109,15 +110,14 @@ def read_if_sound(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def to_record(data: object, stored_as: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """A dataclass's fields. `stored_as` has the keys that differ from their field's name."""
-    return {(stored_as or {}).get(name, name): value for name, value in vars(data).items()}
+def to_record(data: object) -> dict[str, Any]:
+    """A dataclass's fields."""
+    return dict(vars(data))
 
 
-def from_record(kind: type[_Data], record: Mapping[str, Any], stored_as: Mapping[str, str] | None = None) -> _Data:
+def from_record(kind: type[_Data], record: Mapping[str, Any]) -> _Data:
     """The reverse. A key that the dataclass does not know is left out, and a missing one gets its default."""
-    keys = {name: (stored_as or {}).get(name, name) for name in vars(kind)["__dataclass_fields__"]}
-    return kind(**{name: record[key] for name, key in keys.items() if key in record})
+    return kind(**{name: record[name] for name in vars(kind)["__dataclass_fields__"] if name in record})
 
 
 @contextmanager

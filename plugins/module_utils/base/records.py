@@ -75,7 +75,7 @@ class Twice(Generic[Data]):
         return f"{self.path} is damaged, and has no copy" if there else None
 
     def keep_copy(self) -> None:
-        """For a record that an earlier version wrote, or whose writer was interrupted."""
+        """For a record whose writer was interrupted, or found the disk full."""
         if self._sound(self.path):
             self._write_copy()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..base.files import from_record
+from ..base.files import FORMAT, from_record
 from ..base.layout import Layout
 
 
@@ -30,6 +30,7 @@ class HostConfig:
     read_ahead: bool = True
     notify_command: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)  # preflight_ignore, which also holds for the waits for a card
+    format: int = FORMAT  # in which records are written: the newest that the running guard reads
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> HostConfig:

@@ -111,6 +111,7 @@ class Router(Protocol):
 
 class Builds(Protocol):
     def pin(self, spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], refresh: bool) -> EngineSpec: ...
+    def name_of(self, layout: Layout, pinned: EngineSpec) -> str: ...  # of its build, whether or not that is here
     def known_id(self, spec: EngineSpec, layout: Layout) -> str | None: ...  # offline
     def status(self, layout: Layout, build_id: str) -> dict[str, Any] | None: ...
     def inspect(self, layout: Layout, build_id: str) -> Integrity: ...  # looks at every file, so ask once

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import Any, ClassVar, TypedDict, Union
+from typing import Any, ClassVar, Literal, TypedDict, Union
 
 from ..base.files import digest
 from .plan import Claim
-from .specs import AdoptSpec, CheckpointSpec, Cluster, HierarchicalCache, Secrets, ServiceSpec
+from .specs import AdoptSpec, CheckpointSpec, Cluster, HierarchicalCache, Secrets, ServiceSpec, no_secrets
 
-REHEARSAL = "-rehearsal"  # ends the id of a release's copy with dummy weights
-TRIAL = "-trial"  # ends the id of a comparison's variant
+# A rehearsal is a release's copy with dummy weights, and a trial is a comparison's variant.
+Role = Literal["service", "rehearsal", "trial"]
 # The version of what release/shield.py and engine/launch.py do for safety. Raising it restarts every service.
 SHIELD = 1
+_LABEL = {"content": False}  # for a field that is no part of a release's content
 
 
 class OwnedFile(TypedDict):
@@ -32,68 +33,92 @@ class Checkpoint(TypedDict):
 
 @dataclass
 class Identity:
-    """A release of ours, as far as it is known before anything is built or written."""
+    """A release of ours, as far as it is known before anything is built or written.
 
-    id: str
+    A difference in any field makes another release, unless it is marked as a label. Give a new field the
+    default that describes the releases which were stored without it. None of them then restarts.
+    """
+
+    id: str = field(metadata=_LABEL)
+    unit: str = field(metadata=_LABEL)
+    memory: int = field(metadata=_LABEL)
+    recipe: str | None = field(metadata=_LABEL)
     service: str
     served_name: str
     gpus: list[str]
-    gpu_share: float | None
     cluster: Cluster | None
     args: dict[str, Any]
     env: dict[str, str]
     templates: dict[str, str]  # flag -> digest of its file
-    unit: str
-    memory: int
-    cache: HierarchicalCache | None  # its share of the budget
-    peer: str | None
-    recipe: str | None
-    kind: str
-    engine: dict[str, Any]  # build; once stored, also version, commit, image and patches
+    engine: dict[str, Any]  # `build` is its folder's name, and the rest describes it
     checkpoints: dict[str, Checkpoint]  # by role: model, draft, and one for each adapter
-    secrets: Secrets
-    switched_off: list[str]
-    media_hosts: list[str]
-    peers: list[str]
-    shield: int  # 0 for none
+    kind: str = "chat"
+    role: Role = "service"
+    gpu_share: float | None = None
+    cuda_home: str | None = None
+    cache: HierarchicalCache | None = field(default=None, metadata=_LABEL)  # its share of the budget
+    secrets: Secrets = field(default_factory=no_secrets)
+    switched_off: list[str] = field(default_factory=list)
+    media_hosts: list[str] = field(default_factory=list)
+    peers: list[str] = field(default_factory=list)
+    shield: int = 0  # for none
 
     @staticmethod
     def of(
         service: ServiceSpec, gpus: list[str], build: str, checkpoints: dict[str, Checkpoint], cuda_home: str | None
     ) -> Identity:
-        named: dict[str, Any] = {
-            "service": service["name"],
-            "served_name": service["served_name"],
-            "gpus": gpus,
-            "cluster": service["cluster"],
-            "args": service["args"],
-            "env": service["env"],
-            "templates": {flag: digest(file["content"]) for flag, file in service["files"].items()},
-            "switched_off": service["switched_off"],
-            "media_hosts": service["media_hosts"],
-            "peers": service["peers"],
-            "shield": SHIELD,
-        }
-        # Whatever is added to this digest restarts every service on every host.
-        inputs: list[Any] = [named, build, {role: each["identity"] for role, each in checkpoints.items()}, cuda_home]
-        secret = json.dumps([service["secrets"]["args"], service["secrets"]["env"]], sort_keys=True)
-        inputs += [service["kind"], service["gpu_share"], service["secrets"]["texts"] and _stretched(secret)]
-        name = f"{service['name']}-{digest(inputs, 8)}"
+        """Its id is the one that it gets if no stored release has its content."""
         memory = service["needs"].get("host_memory_gb", 0) + (service["cache"] or {}).get("host_memory_gb", 0)
-        return Identity(
-            **named,
-            id=name,
-            gpu_share=service["gpu_share"],
-            secrets=service["secrets"],
-            unit=f"sglang-{name}.service",
+        unnamed = Identity(
+            id="",
+            unit="",
             memory=int(memory * 1e9),
-            cache=service["cache"],
-            peer=service["peer"],
             recipe=service["recipe"],
-            kind=service["kind"],
+            service=service["name"],
+            served_name=service["served_name"],
+            gpus=gpus,
+            cluster=service["cluster"],
+            args=service["args"],
+            env=service["env"],
+            templates={flag: digest(file["content"]) for flag, file in service["files"].items()},
             engine={"build": build},
             checkpoints=checkpoints,
+            kind=service["kind"],
+            gpu_share=service["gpu_share"],
+            cuda_home=cuda_home,
+            cache=service["cache"],
+            secrets=service["secrets"],
+            switched_off=service["switched_off"],
+            media_hosts=service["media_hosts"],
+            peers=service["peers"],
+            shield=SHIELD,
         )
+        return unnamed.named(_new_id(unnamed))
+
+    def named(self, name: str) -> Identity:
+        return replace(self, id=name, unit=f"sglang-{name}.service")
+
+    def in_role(self, role: Role, name: str) -> Identity:
+        """The role also ends the id, for whoever reads a list of units."""
+        return replace(self.named(f"{name}-{role}"), role=role)
+
+
+def content(release: Named) -> dict[str, Any]:
+    """What two releases have in common if one can stand for the other. It holds the release's secrets."""
+    kind = Identity if isinstance(release, Identity) else AdoptedServer
+    found = {each.name: getattr(release, each.name) for each in fields(kind) if each.metadata != _LABEL}
+    if isinstance(release, Identity):
+        found["engine"] = release.engine["build"]
+        found["checkpoints"] = {role: each["identity"] for role, each in release.checkpoints.items()}
+        found["secrets"] = {**release.secrets["args"], **release.secrets["env"]}
+    return found
+
+
+def _new_id(release: Named) -> str:
+    inputs = content(release)
+    if inputs.get("secrets"):
+        inputs["secrets"] = _stretched(json.dumps(inputs["secrets"], sort_keys=True))
+    return f"{release.service}-{digest(inputs, 8)}"
 
 
 @lru_cache
@@ -102,31 +127,37 @@ def _stretched(secret: str) -> str:
     return hashlib.scrypt(secret.encode(), salt=b"hearth.sglang", n=2**14, r=8, p=1).hex()
 
 
+def _required() -> Any:
+    """In place of a default, for a field that follows some with one. Python 3.9 has no keyword-only fields."""
+    raise TypeError("a field of the release is missing")
+
+
 @dataclass
 class StoredRelease(Identity):
     """It holds the text of every file that it needs, so a later collection runs it unchanged."""
 
-    port: int
-    key: str
-    files: dict[str, OwnedFile]  # by path
-    caches: list[str]
-    python: list[str]
-    process_env: dict[str, str]
-    as_root: bool
-    gpu_names: dict[str, str]
+    port: int = field(default_factory=_required)
+    key: str = field(default_factory=_required)
+    files: dict[str, OwnedFile] = field(default_factory=_required)  # by path
+    caches: list[str] = field(default_factory=_required)
+    python: list[str] = field(default_factory=_required)
+    process_env: dict[str, str] = field(default_factory=_required)
+    as_root: bool = field(default_factory=_required)
+    gpu_names: dict[str, str] = field(default_factory=_required)
     container: str | None = None  # of an engine from an image
     runtime: str = ""
     bandwidth_limit: float | None = None
+    supplied_by: str | None = None  # the collection's version, if it was one that kept no pins of what it supplied
 
 
 @dataclass
 class AdoptedServer:
     """A unit or a container that was there before us."""
 
-    id: str
+    id: str = field(metadata=_LABEL)
     service: str
     served_name: str
-    gpus: list[str]
+    gpus: list[str] = field(metadata=_LABEL)
     unit: str | None
     container: str | None
     runtime: str
@@ -137,21 +168,23 @@ class AdoptedServer:
     cluster: ClassVar[None] = None
     gpu_share: ClassVar[None] = None
     memory: ClassVar[int] = 0
+    role: ClassVar[Role] = "service"
 
     @staticmethod
     def of(spec: AdoptSpec, gpus: list[str]) -> AdoptedServer:
-        named: dict[str, Any] = {
-            "service": spec["name"],
-            "adopted": True,
-            "unit": spec["unit"],
-            "container": spec["container"],
-            "runtime": spec["runtime"],
-            "port": spec["port"],
-            "key_file": spec["api_key_file"],
-            "served_name": spec["served_name"],
-        }
-        named.update({} if spec["kind"] == "chat" else {"kind": spec["kind"]})
-        return AdoptedServer(**named, id=f"{spec['name']}-{digest(named, 8)}", gpus=gpus)
+        unnamed = AdoptedServer(
+            id="",
+            service=spec["name"],
+            served_name=spec["served_name"],
+            gpus=gpus,
+            unit=spec["unit"],
+            container=spec["container"],
+            runtime=spec["runtime"],
+            port=spec["port"],
+            key_file=spec["api_key_file"],
+            kind=spec["kind"],
+        )
+        return replace(unnamed, id=_new_id(unnamed))
 
 
 Release = Union[StoredRelease, AdoptedServer]  # can be started
@@ -164,16 +197,16 @@ def is_follower(release: Named) -> bool:
 
 
 def is_rehearsal(release: Named) -> bool:
-    return release.id.endswith(REHEARSAL)
+    return release.role == "rehearsal"
 
 
 def is_trial(release: Named) -> bool:
-    return release.id.endswith(TRIAL)
+    return release.role == "trial"
 
 
 def has_no_callers(release: Named) -> bool:
     """No generation holds it, and nothing is ever routed to it."""
-    return is_rehearsal(release) or is_trial(release)
+    return release.role != "service"
 
 
 def url_of(release: Release) -> str:

@@ -115,7 +115,6 @@ class ServiceSpec(TypedDict):
     cache: HierarchicalCache | None
     own_hicache_size: bool  # the flag was given with no budget, so it stays as it is
     cluster: Cluster | None
-    peer: str | None  # on rank 0 of a cluster, the address of rank 1
     peers: list[str]  # the address of each host of a cluster, in rank order
     resolved: dict[str, Any]  # values that the running engine must report
     gates: dict[str, dict[str, Any]]  # gate -> its options, in the order in which they run

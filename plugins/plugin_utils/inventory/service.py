@@ -86,7 +86,6 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "needs": cast(Needs, _needs(layers)),
         "cache": None,
         "cluster": None,
-        "peer": None,
         "peers": [],
         "resolved": _resolved(layers),
         "gates": {},
@@ -118,7 +117,6 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         port = topmost(layers, "rendezvous_port", lambda value: values.whole(value, 1024, 65000), default)
         with problems.at("nodes"):
             cluster = spec["cluster"] = placement.cluster(nodes, site.host, port, site.address_of)
-            spec["peer"] = None if cluster["rank"] else site.address_of(nodes[1])
             spec["peers"] = [str(site.address_of(node)) for node in nodes]
             args.update({"nnodes": len(nodes), "node-rank": cluster["rank"], "dist-init-addr": cluster["address"]})
     return spec, check

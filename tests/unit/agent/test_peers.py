@@ -19,7 +19,7 @@ NO_NAME = "a..b"  # refused before any name server is asked
 
 
 def node(host, **env):
-    return release(id="big-1", env=env, cluster={"hosts": ["a", "b"], "rank": 1, "address": f"{host}:20000"})
+    return release(id="big-1", shield=1, env=env, cluster={"hosts": ["a", "b"], "rank": 1, "address": f"{host}:20000"})
 
 
 @pytest.mark.parametrize(

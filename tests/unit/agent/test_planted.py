@@ -178,7 +178,9 @@ def test_prune_spares_the_weights_that_the_inventory_names(host, role):
 @pytest.mark.parametrize("engine", [{"version": "0.5.23"}, {"git": "/src", "ref": "main"}])
 def test_prune_spares_the_build_that_the_inventory_names(host, engine):
     service = {"name": "next", "gpus": [0], "model": "org/model", "engine": engine}
-    name = builds.build_id(builds.pin(inventory(service)["wanted"]["services"][0]["engine"], host.layout, {}))
+    name = builds.name_of(
+        host.layout, builds.pin(inventory(service)["wanted"]["services"][0]["engine"], host.layout, {})
+    )
     host.build(name)
     host.prune(service)
     assert {each["id"] for each in builds.stored(host.layout)} == {name, BUILDS[LIVE]}

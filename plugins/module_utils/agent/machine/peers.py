@@ -24,10 +24,11 @@ def node_environment(release: Identity) -> dict[str, str]:
     """This host's interface and address on the way to the other nodes, and the addresses that may connect to it."""
     cluster, own = release.cluster, release.env
     meeting = rendezvous(cluster["address"])[0] if cluster else ""
-    if not cluster or _is_loopback(meeting) or (INTERFACE in own and (PEERS in own or not release.peers)):
+    limits_peers = bool(release.shield and release.peers) and PEERS not in own
+    if not cluster or _is_loopback(meeting) or (INTERFACE in own and not limits_peers):
         return {}
     # On rank 0, the meeting place may be a name for its own loopback. The way to the next node then tells.
-    names = [meeting, *filter(None, [release.peer])]
+    names = [meeting] if cluster["rank"] else [meeting, *release.peers[1:2]]
     address = next(filter(None, map(_address_towards, names)), None)
     listed = run(["ip", "-oneline", "address", "show", "to", address]).stdout.split() if address else []
     if not address or not listed:
@@ -36,7 +37,7 @@ def node_environment(release: Identity) -> dict[str, str]:
             f"means loopback. {_FIX}"
         )
     found = {INTERFACE: listed[1], **({} if "HOST_IP" in own else {ADDRESS: address})}
-    if release.peers and PEERS not in own:
+    if limits_peers:
         used = {address, own.get(ADDRESS) or own.get("HOST_IP") or address}
         found[PEERS] = ",".join(_peers(release.peers, cluster, used))
     return found

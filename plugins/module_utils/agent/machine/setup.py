@@ -71,7 +71,7 @@ def _files(config: HostConfig) -> dict[Path, str]:
             _HEADER + "# A library update must not restart a server under its callers.\n"
             "$nrconf{override_rc}{qr(^(sglang|hearth)-.*\\.service$)} = 0;\n"
         ),
-        **dict.fromkeys((CONFIG, CONFIG_COPY), json.dumps({**config.to_dict(), "format": 1}, indent=1) + "\n"),
+        **dict.fromkeys((CONFIG, CONFIG_COPY), json.dumps(config.to_dict(), indent=1) + "\n"),
     }
 
 

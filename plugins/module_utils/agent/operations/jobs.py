@@ -24,6 +24,7 @@ from ...provision.checkpoint import api as checkpoints
 from ...serving.change.rollback_mark import require_no_rollback_since
 from ...serving.generation.state import load_state
 from ...serving.release.binding import Binding
+from ...serving.release.difference import engine_of
 from ..machine.setup import installed_agent
 
 _INHERITED = re.compile(r"(?i)(https?|all|no)_proxy|(HF|UV|PIP|SSL|GIT_SSL)_\w+|\w+_CA_BUNDLE")
@@ -36,10 +37,7 @@ def needed(inventory: Inventory, binding: Binding) -> dict[str, dict[str, Any]]:
     for each in binding.candidates:
         integrity = binding.integrity(each)
         if each.build is None or not integrity.recorded:
-            source = each.engine.get("version") or each.engine.get("image") or each.engine.get("ref", "")[:12]
-            source = source or f"from {each.engine.get('path')}"
-            patches = ", ".join(patch["name"] for patch in each.engine.get("patches", []))
-            label = f"SGLang {source}" + (f" with {patches}" if patches else "")
+            label = engine_of(each.identity)
             jobs.append({"kind": "build", "label": label, "asked": each.service["engine"], "pinned": each.engine})
             jobs[-1].update(build=each.build_id, cuda_home=each.cuda_home, built=bool(each.build))
             jobs[-1].update(edited=integrity.describe())

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...base.files import FORMAT
 from ...base.progress import human_bytes
 from ...base.system.secrets import masked
 from ...model.machine import Machine
 from ...model.protocol import Caller, ReadStatus, Status
 from ...model.release import SHIELD, StoredRelease, is_rehearsal
 from ...provision.router import api as router
-from ...serving.change import damage, routing
+from ...serving.change import damage
 from ...serving.change.lease import load_change, pending_notice
 from ...serving.change.planning import Snapshot
 from ...serving.change.retries import load_trouble
@@ -73,8 +74,8 @@ def _drift(machine: Machine, state: State, snapshot: Snapshot, live: Generation)
 def _warnings(machine: Machine, snapshot: Snapshot, has_token: bool) -> list[str]:
     """The safety fixes that have yet to take effect."""
     found = router.outdated(machine.layout)
-    if routing.is_outdated(machine):
-        found.append("the routes lack their engines' real limits. site.yml writes them anew, with no restart")
+    if machine.config.format < FORMAT:
+        found.append("the guard, the records and the routes are an earlier version's. site.yml updates them")
     for release in snapshot.stored.values():
         if not isinstance(release, StoredRelease):
             continue

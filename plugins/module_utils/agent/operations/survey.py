@@ -6,6 +6,7 @@ import shutil
 from typing import Any
 
 from ...base.errors import HearthError
+from ...base.files import FORMAT
 from ...base.progress import human_bytes
 from ...base.system import systemd
 from ...model.findings import error, warning
@@ -20,7 +21,7 @@ from ...provision.driver import api as driver
 from ...provision.preflight import checks
 from ...provision.router import api as router
 from ...provision.router.outdated import runs_old_program
-from ...serving.change import routing, takeover
+from ...serving.change import takeover
 from ...serving.change.lease import Busy, acting, load_change, pending_change, pending_notice
 from ...serving.change.model import GUARD
 from ...serving.generation.state import releases_of
@@ -84,7 +85,8 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     if pending and not waits:
         note = f"The inventory has changed, so this run replaces change {pending.run}, which was waiting for approval."
         findings.append(warning("pending", note))
-    before, after = (as_text(each, proposal.snapshot.releases) for each in (proposal.state.current, proposal.target))
+    before = as_text(proposal.state.current, proposal.snapshot.releases)
+    after = as_text(proposal.target, proposal.snapshot.releases, proposal.state.current)
     steps, notices = _plan(proposal, work, todo)
     unlocked = [each for each in proposal.binding.candidates if jobs.is_unlocked(each.engine)]
     return {
@@ -135,8 +137,8 @@ def _host_steps(machine: Machine, inventory: Inventory) -> list[str]:
     steps = [] if machine.is_set_up(inventory["agent"]) else ["Set up the service account and the guard"]
     for name in checkpoints.exposed(machine.layout.checkpoints, bool(inventory["settings"]["checkpoint"]["token"])):
         steps.append(f"Close {name} to every account but root and the group sglang, with no restart")
-    if routing.is_outdated(machine):
-        steps.append("Write the routes anew with each engine's real limits, with no restart")
+    if machine.config.format < FORMAT:
+        steps.append(f"Move the host's records to format {FORMAT} and write the routes anew, with no restart")
     return steps
 
 

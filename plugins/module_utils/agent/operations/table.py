@@ -6,7 +6,7 @@ import json
 import os
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...base.errors import HearthError
@@ -15,8 +15,7 @@ from ...model.config import HostConfig
 from ...model.machine import Machine
 from ...model.protocol import Caller
 from ...serving.actions import execute
-from ...serving.change import damage, rollback_mark, routing
-from ...serving.change.lease import Busy, acting
+from ...serving.change import rollback_mark
 from ...serving.change.results import read_comparison
 from ...serving.opening import lay_down, promote, restore, rollback
 from ...serving.reports.overview import overview
@@ -24,27 +23,7 @@ from ...serving.trials.comparison import compare
 from ..machine import setup
 from ..machine.config import load_config, stored_config
 from ..machine.real import RealMachine
-from . import jobs, keys, prune, restart, status, survey, variants, verify
-
-
-def _set_up(machine: Machine, caller: Caller, request: protocol.SetUp) -> protocol.Done:
-    changed = not machine.is_set_up(request.inventory["agent"])
-    if changed and not caller.check_mode:
-        setup.require_no_problems(machine.config)
-        with suppress(Busy), acting(machine, patience=0):
-            damage.keep_copies(machine)  # of what an earlier version stored
-        setup.install(machine.config, request.inventory["agent"], request.archive)
-    if routing.is_outdated(machine):
-        changed = True
-        if not caller.check_mode:
-            with suppress(Busy), acting(machine, patience=3):
-                routing.refresh(machine)
-    store, has_token = machine.layout.checkpoints, bool(request.inventory["settings"]["checkpoint"]["token"])
-    if machine.checkpoints.exposed(store, has_token):
-        changed = True
-        if not caller.check_mode:
-            machine.checkpoints.close(store, has_token)
-    return {"changed": changed, "lines": []}
+from . import jobs, keys, prune, restart, set_up, status, survey, variants, verify
 
 
 def _read_overview(machine: Machine, caller: Caller, request: protocol.ReadOverview) -> protocol.Overview:
@@ -68,7 +47,7 @@ def _uninstall(machine: Machine, caller: Caller, request: protocol.Uninstall) ->
 
 OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], object]] = {
     protocol.Survey: survey.survey,
-    protocol.SetUp: _set_up,
+    protocol.SetUp: set_up.set_up,
     protocol.SetKeys: keys.set_keys,
     protocol.StartJobs: jobs.start_jobs,
     protocol.AwaitJobs: jobs.await_jobs,
@@ -127,7 +106,7 @@ def _config(request: protocol.Request[Any]) -> HostConfig:
         config, stored = HostConfig.from_dict(request.inventory["config"]), stored_config()
         if stored and stored.layout != config.layout and (problems := setup.problems(config)):
             raise HearthError(" ".join(problems))  # whatever was read in those folders would be untrue of this host
-        return config
+        return replace(config, format=stored.format) if stored else config
     if isinstance(request, protocol.VerifyUrl):  # on the controller
         return HostConfig()
     if isinstance(request, _ALSO_OF_A_BARE_HOST):

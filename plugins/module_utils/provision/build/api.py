@@ -20,7 +20,8 @@ from ...base.system.secrets import without_login
 from ...model.build import Integrity
 from ...model.specs import EngineSpec
 from . import integrity, store
-from .identity import build_id, is_pinned, kind, split_image
+from .identity import is_pinned, kind, split_image
+from .lookup import name_of
 from .store import Record
 
 GB = 10**9
@@ -50,9 +51,9 @@ def known_id(spec: EngineSpec, layout: Layout) -> str | None:
     """The id of the build that a spec means on this host, if that can be told with no network."""
     if _has_pin(spec):
         answer = store.recall(layout, _question(spec))
-        return build_id(_answered(spec, answer)) if answer else None
+        return name_of(layout, _answered(spec, answer)) if answer else None
     with suppress(HearthError):  # a working tree may be gone
-        return build_id(pin(spec, layout, {}))
+        return name_of(layout, pin(spec, layout, {}))
     return None
 
 
@@ -160,7 +161,7 @@ def disk_needed(pinned: EngineSpec, layout: Layout) -> int:
     """An estimate in bytes, for real SGLang, of what `ensure` will add."""
     from .uv import cache_folder
 
-    if is_pinned(pinned) and status(layout, build_id(pinned)):
+    if is_pinned(pinned) and status(layout, name_of(layout, pinned)):
         return 0
     if kind(pinned) == "image":
         present = _has_image(pinned.get("runtime"), str(split_image(pinned["image"])))
@@ -203,7 +204,7 @@ def ensure(
 
     if pinned is None or not is_pinned(pinned):
         pinned = _pin_with_tools(spec, layout, settings, progress, refresh)
-    name = build_id(pinned)
+    name = name_of(layout, pinned)
     record, changed = status(layout, name), False
     repairs: list[str] = []
     if record is None or not _is_sound(layout, name):
@@ -241,7 +242,7 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
     """What `ensure` would report as changed."""
     from . import export
 
-    record = status(layout, build_id(pinned)) if is_pinned(pinned) else None
+    record = status(layout, name_of(layout, pinned)) if is_pinned(pinned) else None
     if record is None or inspect(layout, record["id"]).edits:
         return True
     if _has_pin(spec) and store.recall(layout, _question(spec)) != _answer(pinned):
@@ -253,7 +254,7 @@ def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progre
     from . import image, mending, uv
     from .environment import Environment
 
-    folder = store.folder(layout, build_id(spec))
+    folder = store.folder(layout, name_of(layout, spec))
     record = {
         "id": folder.name,
         "kind": kind(spec),
@@ -263,6 +264,7 @@ def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progre
         "source": spec.get("path"),
         "image": None,
         "runtime": None,
+        "spec": spec if "git" not in spec else {**spec, "git": without_login(spec["git"])},
     }
     damaged = inspect(layout, folder.name)
     try:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...base.errors import HearthError
 from ...base.files import digest
-from ...model.specs import EngineSpec
+from ...model.specs import EngineSpec, TextFile
 from . import patching
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -86,10 +86,12 @@ def requirement_lines(text: str) -> list[str]:
 
 
 def build_id(pinned: EngineSpec) -> str:
-    """A hash of what is installed. Comments, the names of patches and defaults that are spelt out do not count.
+    """The name of a new build. lookup.py finds one that is already there, whatever its name."""
+    return digest(content(pinned))
 
-    Hosts keep builds under these names: for a given spec the result must never change.
-    """
+
+def content(pinned: EngineSpec) -> dict[str, Any]:
+    """What is installed. Comments, the names of patches and defaults that are spelt out do not count."""
     source = kind(pinned)
     if not is_pinned(pinned):
         raise HearthError("The engine's branch or tag is not resolved yet, so its build has no name. Pin it first.")
@@ -99,9 +101,13 @@ def build_id(pinned: EngineSpec) -> str:
         inputs["image"] = str(split_image(pinned["image"]))
     inputs["lock"] = sorted(requirement_lines(pinned.get("lock") or ""))
     inputs["packages"] = sorted(pinned.get("packages") or [])
-    inputs["patches"] = [
+    inputs["patches"] = [change for patch in pinned.get("patches") or [] for change in changes_of(patch)]
+    return {key: value for key, value in inputs.items() if value}
+
+
+def changes_of(patch: TextFile) -> list[Any]:
+    """What a patch does, without its prose."""
+    return [
         [change.path, change.deletes, [[hunk.old_start, hunk.old, hunk.new] for hunk in change.hunks]]
-        for patch in pinned.get("patches") or []
         for change in patching.parse(patch)
     ]
-    return digest({key: value for key, value in inputs.items() if value})

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...base import migration
 from ...base.errors import HearthError
 from ...base.files import has_content, locked, make_folder, read_if_sound, write_atomic
 from ...base.layout import Layout
@@ -136,8 +137,8 @@ def _apply(layout: Layout, settings: Settings) -> None:
         service.systemctl("enable")
     if not settings.tls_certificate:
         places.certificate.unlink(missing_ok=True)
-    for path in places.first_pair:
-        path.unlink(missing_ok=True)
+    for name in migration.TLS_FILES:
+        (places.home / name).unlink(missing_ok=True)
 
 
 def _set_up_account(places: Places) -> None:

@@ -26,7 +26,6 @@ class Places:
         self.hold_script = home / "hold.js"
         self.launcher = home / "listen.py"
         self.certificate = home / "tls.pem"  # with its key, so that one rename replaces both
-        self.first_pair = (home / "tls.crt", home / "tls.key")  # as 0.1.1 kept them, to be removed
         self.keys = home / "keys.json"
         self.local_key = home / "local-key.json"
         self.addresses = home / "addresses.json"

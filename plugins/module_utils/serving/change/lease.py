@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from ...base import migration
 from ...base.errors import HearthError
 from ...base.files import from_record, to_record
 from ...base.records import read_dispensable
@@ -17,21 +18,26 @@ from ...model.protocol import Pending
 from .model import GUARD, Change, ChangeStep
 from .rollback_mark import require_not_ended
 
-_STORED_AS = {"invocations": "lives"}
-
 
 def load_change(machine: Machine) -> Change | None:
     record = read_dispensable(machine.disk, machine.layout.run / "change.json")
     if record is None:
         return None
+    record = migration.read_change(record)
     steps = [from_record(ChangeStep, {**step, "drop": tuple(step["drop"])}) for step in record["steps"]]
-    return from_record(Change, {**record, "steps": steps}, _STORED_AS)
+    return from_record(Change, {**record, "steps": steps})
 
 
 def save_change(machine: Machine, change: Change, seconds: float | None = None) -> None:
     """Store the change, and give its run this long to come back: by default, a lease."""
     change.deadline = machine.clock.monotonic() + (machine.config.lease if seconds is None else seconds)
-    record = {**to_record(change, _STORED_AS), "steps": [to_record(step) for step in change.steps]}
+    write_change(machine, change)
+
+
+def write_change(machine: Machine, change: Change) -> None:
+    """Store it with the deadline that it has."""
+    record = {**to_record(change), "steps": [to_record(step) for step in change.steps]}
+    record = migration.written_change(record, machine.config.format)
     machine.disk.write_record(machine.layout.run / "change.json", record, mode=0o600)
 
 

@@ -63,11 +63,6 @@ def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held:
     machine.router.switch(machine.layout, _holding({"routes": routes, "engines": engines}, held))
 
 
-def is_outdated(machine: Machine) -> bool:
-    """Whether an earlier version wrote a live route, which then lacks the engine's real limits."""
-    return any("refused" not in route for route in live_routes(machine).values())
-
-
 def refresh(machine: Machine) -> None:
     """Write the live routes anew, each to the release that it has. The caller holds the lock."""
     releases = load_releases(machine)

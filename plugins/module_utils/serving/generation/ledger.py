@@ -49,7 +49,7 @@ class Entry:
         """What differs from an earlier one."""
         if not (self.settings and other.settings):
             return [] if self.release == other.release else [f"release {other.release} -> {self.release}"]
-        before, after = ({"engine:": each.engine, **each.settings} for each in (other, self))
+        before, after = ({difference.ENGINE: each.engine, **each.settings} for each in (other, self))
         found = difference.differences(before, after, other.resolved, self.resolved)
         return [str(each) for each in found] or ([] if self.release == other.release else [difference.UNSEEN])
 

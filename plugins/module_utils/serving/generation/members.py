@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from ...base.errors import HearthError
 from ...model.release import AdoptedServer, is_follower
@@ -25,6 +26,9 @@ def wanted_members(binding: Binding, serving: Mapping[str, Member]) -> dict[str,
         )
         for each in binding.candidates
     }
+    for name in members.keys() & serving.keys():
+        if _given(members[name]["gates"]) == _given(serving[name]["gates"]):
+            members[name]["gates"] = serving[name]["gates"]
     parked = {name: member for name, member in members.items() if member["state"] != "started"}
     started_aliases, parked_aliases = _aliases(members, without=parked), _aliases(parked)
     for spec, server in binding.adopted:
@@ -38,6 +42,13 @@ def wanted_members(binding: Binding, serving: Mapping[str, Member]) -> dict[str,
     for member in parked.values():
         member["aliases"] = [alias for alias in member["aliases"] if alias not in answered]
     return members
+
+
+def _given(gates: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Without the options that have no value, so that a gate can gain one and make no new generation."""
+    return {
+        gate: {name: value for name, value in options.items() if value is not None} for gate, options in gates.items()
+    }
 
 
 def _aliases(members: Mapping[str, Member], without: Collection[str] = ()) -> set[str]:

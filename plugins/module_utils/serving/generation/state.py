@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from ...base import migration
 from ...base.files import from_record, to_record
 from ...base.records import Twice
 from ...model.machine import Machine
 
 RESERVE_BYTES = 2**20
 Origin = Literal["promotion", "adoption", "rollback"]
-_STORED_AS = {"rolled_back_from": "left", "rolled_back_services": "left_services"}
 
 
 class Member(TypedDict):
@@ -104,7 +104,7 @@ def routes_of(generation: Generation) -> dict[str, str | None]:
 def _parse(record: dict[str, Any]) -> State:
     if record["committed"] not in [each["number"] for each in record["generations"]]:
         raise ValueError("the committed generation is missing")
-    return from_record(State, record, _STORED_AS)
+    return from_record(State, migration.read_state(record))
 
 
 def state_record(machine: Machine) -> Twice[State]:
@@ -116,7 +116,7 @@ def load_state(machine: Machine) -> State:
 
 
 def save_state(machine: Machine, state: State, use_reserve: bool = False) -> None:
-    record = {key: value for key, value in to_record(state, _STORED_AS).items() if value or key != "unfinished"}
+    record = migration.written_state(to_record(state), machine.config.format)
     write_with_reserve(machine, lambda: state_record(machine).write(record), use_reserve)
 
 

@@ -11,7 +11,7 @@ from ...model.findings import error
 from ...model.machine import Machine
 from ...model.plan import Claim
 from ...model.protocol import Inventory
-from ...model.release import StoredRelease, claim_of, has_no_callers
+from ...model.release import StoredRelease, claim_of, content, has_no_callers
 from ...model.specs import Finding
 from ...provision.cuda import api as cuda
 from ...sglang import flags
@@ -21,7 +21,7 @@ from ..change.obstacles import ports_taken
 from ..change.planning import Snapshot, plan_change, why_unstartable
 from ..change.weights import other_weights
 from ..generation import history
-from ..generation.ledger import Ledger, is_measured
+from ..generation.ledger import Entry, Ledger, is_measured
 from ..generation.members import newly_adopted, wanted_members
 from ..generation.state import Generation, load_state, releases_of, routes_of, started
 from ..release import difference
@@ -33,10 +33,10 @@ from ..reports import standby as notices
 from ..reports.outage import endings, live_aliases, outage_lengths
 
 
-def _reshielded(old: difference.Settings, new: difference.Settings) -> bool:
-    """Whether only the safety fixes differ. Releases without them did not record a flag that was set to false."""
+def _are_alike(old: difference.Settings, new: difference.Settings) -> bool:
+    """Whether at most the safety fixes differ. A flag that is false counts as left out, as it once was stored."""
     changes = [each for each in difference.differences(old, new) if (each.before, each.after) != (None, "false")]
-    return [each.what for each in changes] == [difference.SHIELD]
+    return all(each.what == difference.SHIELD for each in changes)
 
 
 class Proposal:
@@ -48,8 +48,8 @@ class Proposal:
         self.machine, self.inventory, self.facts = machine, inventory, facts
         self.options = inventory["settings"]["promote"]
         self.state = state = load_state(machine)
-        pins, now = (pending.target if pending else state.current)["pins"], machine.clock.time()
-        self.binding = binding = Binding(machine, inventory, facts, pins, state.gpu_pins)
+        newest, now = pending.target if pending else state.current, machine.clock.time()
+        self.binding = binding = Binding(machine, inventory, facts, newest["pins"], state.gpu_pins, releases_of(newest))
         adopted = [server for _spec, server in binding.adopted]
         self.snapshot = Snapshot(machine, [*(each.identity for each in binding.candidates), *adopted])
         adopting = newly_adopted(state, binding)
@@ -244,7 +244,7 @@ class Proposal:
         return found
 
     def _was_rolled_back(self) -> bool:
-        """New safety fixes give every release another id, so one that was rolled back is also known by its settings."""
+        """A release that was rolled back is also known by its settings, once it is pruned or lacks a safety fix."""
         state, releases = self.state, self.snapshot.releases
         if history.was_rolled_back(state, self.target):
             return True
@@ -254,10 +254,18 @@ class Proposal:
         past = [entry for each in state.generations for entry in ledger.page(each).services.values()]
         for service, member in self.target["services"].items():
             wanted = difference.settings(releases[member["release"]])
-            twins = {it.release for it in past if it.service == service and _reshielded(it.settings, wanted)}
+            alike = [it for it in past if it.service == service and _are_alike(it.settings, wanted)]
+            twins = {it.release for it in alike if not self._differs_unseen(it, member["release"])}
             if twins.intersection(state.rejected) and not {member["release"], *twins} & set(releases_of(state.current)):
                 return True
         return False
+
+    def _differs_unseen(self, entry: Entry, wanted_id: str) -> bool:
+        """Whether two releases whose settings read alike may differ in a secret, or in something else not shown."""
+        wanted = self.snapshot.releases[wanted_id]
+        if entry.settings.get(difference.SHIELD) != difference.settings(wanted).get(difference.SHIELD):
+            return False
+        return entry.release in self.snapshot.stored or bool(content(wanted).get("secrets"))
 
     def _refused_interruptions(self) -> list[Finding]:
         owners = routes_of(self.target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,14 +14,17 @@ from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import AdoptedServer, Identity
 from ...model.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
-from ...provision.build.identity import build_id, is_pinned
+from ...provision.build.identity import is_pinned
 from ...provision.gpu import select
 from ...sglang import faults
 from ...sglang.flags import check_off
 from ...sglang.resolved.parallelism import with_tp_size
 from . import cache_size
 from .adapters import FLAG, ROLE
-from .folders import CheckpointMaker
+from .difference import describe_engine
+from .folders import checkpoint_of
+from .matching import Matcher
+from .store import load_releases
 
 
 @dataclass
@@ -36,13 +40,22 @@ class Candidate:
 
 
 class Binding:
-    """The wanted services and adopted servers, as they would be on this host. `pins` and `gpu_pins` are the host's."""
+    """The wanted services and adopted servers, as they would be on this host.
+
+    `pins` and `gpu_pins` are the host's, and `serving` are the releases of the generation that has those pins.
+    """
 
     def __init__(
-        self, machine: Machine, asked: Inventory, facts: dict[str, Any], pins: dict[str, str], gpu_pins: dict[str, str]
+        self,
+        machine: Machine,
+        asked: Inventory,
+        facts: dict[str, Any],
+        pins: dict[str, str],
+        gpu_pins: dict[str, str],
+        serving: Collection[str] = (),
     ) -> None:
         self._machine, self._settings, self._facts = machine, asked["settings"], facts
-        self._refresh, self._maker = asked["update_pins"], CheckpointMaker(machine)
+        self._refresh, self._matcher = asked["update_pins"], Matcher(load_releases(machine), serving)
         self._known = {**({} if self._refresh else pins), **asked["pins"]}
         self.pins: dict[str, str] = {}
         self.trees: dict[str, str] = {}  # pins that no generation keeps, and no other host shares
@@ -56,7 +69,10 @@ class Binding:
                 self.candidates.append(self._candidate(service))
             except HearthError as failure:
                 self.findings.append(error("pin", f"{service['name']}: {failure}"))
-        self.adopted = [(spec, AdoptedServer.of(spec, self._gpus(spec["gpus"]))) for spec in asked["wanted"]["adopt"]]
+        self.adopted = [
+            (spec, self._matcher.adopted(AdoptedServer.of(spec, self._gpus(spec["gpus"]))))
+            for spec in asked["wanted"]["adopt"]
+        ]
         self.idle_gpus = self._gpus(asked["wanted"]["idle_gpus"])
 
     def integrity(self, candidate: Candidate) -> Integrity:
@@ -71,7 +87,7 @@ class Binding:
         if gpus != ["all"]:  # which is what is left of `all` until there is a driver
             service = {**service, "args": with_tp_size(service["args"], len(gpus))}
         engine = self._engine(service["engine"])
-        name = build_id(engine) if is_pinned(engine) else "unresolved"
+        name = machine.builds.name_of(machine.layout, engine) if is_pinned(engine) else "unresolved"
         build = machine.builds.status(machine.layout, name) if is_pinned(engine) else None
         asked = {"model": service["checkpoint"], "draft": service["draft"]}
         asked.update({ROLE + name: spec for name, spec in service["adapters"].items()})
@@ -83,8 +99,9 @@ class Binding:
             service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"]
         )
         service = sizing.service if sizing else service
-        used = {role: self._maker.of(service["name"], each) for role, each in found.items()}
-        identity = Identity.of(service, gpus, name, used, cuda_home)
+        used = {role: checkpoint_of(machine, each) for role, each in found.items()}
+        identity = self._matcher.ours(Identity.of(service, gpus, name, used, cuda_home), build)
+        identity.engine.update(describe_engine(engine, build))
         if build and service["state"] == "started":
             self._judge(service, build)
         return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)

@@ -5,12 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ...base.files import digest
 from ...base.system.secrets import shown
 from ...model.release import AdoptedServer, Checkpoint, Identity, Named
+from ...model.specs import EngineSpec
+from ...provision.build.identity import changes_of, requirement_lines
 from ...sglang.resolved.comparison import changed
 
 Settings = Mapping[str, str]  # what -> its value; what is "--flag", "VARIABLE=", or a word and a colon
 SHIELD = "shield:"
+ENGINE = "engine:"
+# These settings are hashes. They are compared and never shown, and the words say what a difference in one means.
+BUILD = "build:"
+_PARTS = {
+    "build lock:": "another lock",
+    "build patches:": "another text of a patch",
+    "build packages:": "other packages",
+    "build python:": "another Python",
+    "build tree:": "edited sources",
+    "build kernels:": "other kernels",
+}
+HASHES = (BUILD, *_PARTS)
 UNSEEN = "another CUDA toolkit, set of nodes or hidden value"  # what else names a release
 
 
@@ -43,7 +58,8 @@ def settings(release: Named | None) -> dict[str, str]:
     if isinstance(release, AdoptedServer):
         found["adopted:"] = release.unit or release.container or ""
     if isinstance(release, Identity):
-        found["build:"] = release.engine["build"]
+        found.update({ENGINE: engine_of(release), BUILD: release.engine["build"]})
+        found.update({f"build {part}:": value for part, value in release.engine.get("parts", {}).items()})
         found.update({f"{role}:": _named(each) for role, each in release.checkpoints.items()})
         found.update({f"--{flag}": "false" for flag in release.switched_off})
         if release.media_hosts:
@@ -62,15 +78,44 @@ def _named(checkpoint: Checkpoint) -> str:
     return f"{folder} ({checkpoint['identity']})" if folder else checkpoint["identity"]
 
 
+def describe_engine(spec: EngineSpec, build: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a release records of its engine, beside the name of the build. Most of it is known before that exists."""
+    patches = spec.get("patches", [])
+    parts = {key: spec.get(key) for key in ("packages", "python", "tree", "kernels")}
+    parts.update(lock=sorted(requirement_lines(spec.get("lock", ""))), patches=[*map(changes_of, patches)])
+    return {
+        "version": build["version"] if build else spec.get("version"),
+        "commit": spec.get("ref"),
+        "image": spec.get("image"),
+        "path": spec.get("path"),
+        "patches": [patch["name"] for patch in patches],
+        "parts": {name: digest(value) for name, value in parts.items()},
+    }
+
+
 def engine_of(release: Named) -> str:
-    """What a build's hash stands for. Empty until it is built."""
+    """Which SGLang it is, for a person."""
     if isinstance(release, AdoptedServer):
         return f"the adopted {release.unit or release.container}"
-    engine = release.engine
-    parts = [engine.get("version") and f"SGLang {engine['version']}", engine.get("image")]
-    parts += [engine.get("commit") and f"at {engine['commit'][:12]}"]
-    parts += [engine.get("patches") and f"with {', '.join(engine['patches'])}"]
-    return " ".join(filter(None, parts))
+    engine, words = release.engine, ["SGLang"]
+    words += [engine[key] for key in ("version", "image") if engine.get(key)]
+    if engine.get("commit"):
+        words.append(f"at {engine['commit'][:12]}")
+    if engine.get("path"):
+        words.append(f"from {engine['path']}")
+    if engine.get("patches"):
+        words.append(f"with {', '.join(engine['patches'])}")
+    return " ".join(words)
+
+
+def readable(settings: Settings, other: Settings) -> dict[str, str]:
+    """Without the hashes. Where `other` has another build that reads the same, the engine says how they differ."""
+    found = {what: value for what, value in settings.items() if what not in HASHES}
+    if settings.get(BUILD) != other.get(BUILD) and ENGINE in found and found[ENGINE] == other.get(ENGINE):
+        known = [what for what in _PARTS if what in settings and what in other]
+        causes = [_PARTS[what] for what in known if settings[what] != other[what]]
+        found[ENGINE] += f" ({', '.join(causes) or 'another lock, text of a patch or set of packages'})"
+    return found
 
 
 def differences(
@@ -80,6 +125,9 @@ def differences(
     resolved_after: Mapping[str, Any] | None = None,
 ) -> list[Difference]:
     """What was asked differently, and then what the engine resolved differently without a flag of that name."""
+    if BUILD in before and before[BUILD] == after.get(BUILD):  # whatever its patches are called now
+        before, after = {**before, ENGINE: ""}, {**after, ENGINE: ""}
+    before, after = readable(before, {}), readable(after, before)
     names = [what for what in {**before, **after} if before.get(what) != after.get(what)]
     found = [Difference(what, before.get(what), after.get(what)) for what in names]
     flags = {what[2:].replace("-", "_") for what in names if what.startswith("--")}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from ...base.errors import HearthError
 from ...base.files import digest
 from ...model.machine import Machine
 from ...model.release import Checkpoint, StoredRelease
-from .store import load_releases
 
 
 def _with_place(machine: Machine, found: Mapping[str, Any]) -> str:
@@ -20,29 +18,16 @@ def _with_place(machine: Machine, found: Mapping[str, Any]) -> str:
     return f"{found['identity']}-{digest([found['path'], str(machine.disk.real_path(Path(found['path'])))], 8)}"
 
 
-class CheckpointMaker:
-    """Makes a release's checkpoints from what was found on the host. It reads the stored releases at most once."""
-
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-
-    @cached_property
-    def _stored(self) -> set[tuple[str, str, str]]:
-        ours = [each for each in load_releases(self._machine).values() if isinstance(each, StoredRelease)]
-        return {(each.service, it["identity"], it["path"]) for each in ours for it in each.checkpoints.values()}
-
-    def of(self, service: str, found: Mapping[str, Any]) -> Checkpoint:
-        """Version 0.1 left the place out. A folder that it gave the service stays so, or upgrading would restart it."""
-        identity, path = found["identity"], found["path"]
-        if "path" in found["spec"] and (service, identity, path) not in self._stored:
-            identity = _with_place(self._machine, found)
-        return Checkpoint(spec=found["spec"], path=path, identity=identity)
+def checkpoint_of(machine: Machine, found: Mapping[str, Any]) -> Checkpoint:
+    """A release's checkpoint, from what was found on the host."""
+    identity = _with_place(machine, found) if "path" in found["spec"] else found["identity"]
+    return Checkpoint(spec=found["spec"], path=found["path"], identity=identity)
 
 
 def edit_notice(machine: Machine, release: StoredRelease, role: str, now: Mapping[str, Any]) -> str | None:
     """For a folder that can be served, but is not what it was. `now` is its status."""
     used = release.checkpoints[role]
-    if now["ready"] and used["identity"] != now["identity"] and used["identity"] != _with_place(machine, now):
+    if now["ready"] and "path" in used["spec"] and used["identity"] != _with_place(machine, now):
         return f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven"
     return None
 

@@ -109,7 +109,17 @@ def render(
     env_files = [start_environment(layout, release.id), folder / "environment"]
     asleep = record_path(layout, release.id) if args.get(SAVER) else None  # its successor has the cards then
     groups = gpu_groups if release.gpus else ()
-    text = render_unit(release.id, dict(process), env_files, readable, caches, groups, asleep, release.service)
+    text = render_unit(
+        release.id,
+        dict(process),
+        env_files,
+        readable,
+        caches,
+        groups,
+        asleep,
+        release.service,
+        release.role == "service",
+    )
     files[str(layout.units / release.unit)] = OwnedFile(content=text, mode=0o644, group=None)
 
     stored = StoredRelease(
@@ -124,7 +134,6 @@ def render(
         gpu_names={},
     )
     stored.engine = {**release.engine, **{name: build.get(name) for name in ("version", "commit", "image")}}
-    stored.engine["patches"] = [patch["name"] for patch in build["patches"]]
     if build["kind"] == "image":
         return replace(stored, container=release.unit.removesuffix(".service"), runtime=build["runtime"])
     return stored

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from ...base import migration
 from ...base.errors import Damaged, HearthError
 from ...base.files import from_record
 from ...base.layout import Layout
 from ...base.records import Twice, read_dispensable
 from ...model.machine import Machine
-from ...model.release import REHEARSAL, TRIAL, AdoptedServer, Named, Release, StoredRelease
-from ...model.specs import implied_kind, no_secrets
+from ...model.release import AdoptedServer, Named, Release, StoredRelease
 
-_ID = re.compile(rf"[a-z0-9][a-z0-9_-]*-[0-9a-f]{{8}}({REHEARSAL}|{TRIAL})?")
+_ID = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{8}(-rehearsal|-trial)?")
 # Ours in a release's folder, even if its record is lost.
 OWN_NAMES = ("config.yaml", "environment", "observed.json", "serve.py", "policy.json", "hidden.re")
 
@@ -31,12 +31,11 @@ class _Releases(dict[str, Release]):
         raise HearthError(lost_notice(release_id))
 
 
-def _parse(record: dict[str, Any]) -> Release:
+def _parse(machine: Machine, record: dict[str, Any]) -> Release:
+    record = migration.read_release(record, machine.disk.real_path)
     if record.get("adopted"):
         return from_record(AdoptedServer, record)
-    added: dict[str, Any] = {"peer": None, "cache": None, "gpu_share": None, "kind": implied_kind(record["args"])}
-    added.update(secrets=no_secrets(), switched_off=[], media_hosts=[], peers=[], shield=0)
-    return from_record(StoredRelease, {**added, **record})
+    return from_record(StoredRelease, record)
 
 
 @lru_cache(maxsize=256)
@@ -46,7 +45,7 @@ def _places(state: Path, release_id: str) -> tuple[Path, Path]:
 
 
 def release_record(machine: Machine, release_id: str) -> Twice[Release]:
-    return Twice(machine.disk, *_places(machine.layout.state, release_id), _parse)
+    return Twice(machine.disk, *_places(machine.layout.state, release_id), partial(_parse, machine))
 
 
 def release_ids(machine: Machine) -> list[str]:
@@ -59,7 +58,7 @@ def release_ids(machine: Machine) -> list[str]:
 def _has_trace(machine: Machine, name: str) -> bool:
     """A name proves too little: a user's app-20260101 would pass."""
     disk, (record, copy) = machine.disk, _places(machine.layout.state, name)
-    if disk.modified(copy) is not None or name.endswith(REHEARSAL):
+    if disk.modified(copy) is not None:
         return True
     if disk.modified(unit_path(machine, name)) is not None:
         return True
@@ -89,7 +88,11 @@ def save_release(machine: Machine, release: Release) -> None:
     """The record is written last: a release exists only once all its files do."""
     for path, file in release.files.items() if isinstance(release, StoredRelease) else ():
         machine.disk.write(Path(path), file["content"], file["mode"], file["group"])
-    release_record(machine, release.id).write(asdict(release))
+    write_release_record(machine, release)
+
+
+def write_release_record(machine: Machine, release: Release) -> None:
+    release_record(machine, release.id).write({**asdict(release), "format": machine.config.format})
 
 
 def remove_release(machine: Machine, release_id: str) -> None:
@@ -106,7 +109,7 @@ def remove_release(machine: Machine, release_id: str) -> None:
             keep_aside(machine, path, release_id)
     elif release is None:
         ours.append(folder / "hearth_shield")
-    if release_id.endswith(REHEARSAL):
+    if release and release.role == "rehearsal":
         ours += [folder / "model", folder / "draft"]  # copies of a checkpoint's small files
     for path in dict.fromkeys([*ours, record.copy, record.path]):
         disk.remove(path)

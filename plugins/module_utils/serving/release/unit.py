@@ -10,7 +10,6 @@ from typing import Any
 
 from ...base.layout import SERVICE_USER
 from ...base.system.systemd import command_line, quote
-from ...model.release import REHEARSAL, TRIAL
 
 # No PrivateDevices (GPUs), no MemoryDenyWriteExecute (JIT), no ProcSubset (the driver reads /proc/driver).
 _HARDENING = f"""\
@@ -46,6 +45,7 @@ def render_unit(
     groups: Sequence[str] = (),
     unless: Path | None = None,
     service: str | None = None,
+    has_callers: bool = True,
 ) -> str:
     """`launch` is from engine.launch. The unit has no [Install]: at boot the guard starts what is committed.
 
@@ -80,7 +80,7 @@ def render_unit(
         "LimitCORE=0",
         "TasksMax=infinity",
     ]
-    if release_id.endswith((REHEARSAL, TRIAL)):
+    if not has_callers:
         lines += ["# It has no callers, so it yields at once.", "KillSignal=SIGKILL", "Restart=no"]
     elif service:  # `journalctl -f -t` follows this name across releases; a pattern for -u misses later units
         lines.append(f"SyslogIdentifier=sglang-{service}")

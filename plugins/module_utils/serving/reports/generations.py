@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from ...model.release import AdoptedServer, Identity, Named
 from ..generation.ledger import Ledger
 from ..generation.state import Generation, started
-from ..release.difference import UNSEEN, differences, line, settings
+from ..release.difference import UNSEEN, differences, line, readable, settings
 
 
-def as_text(generation: Generation, releases: Mapping[str, Named]) -> str:
-    """One line for each thing that can differ, for --diff."""
+def as_text(generation: Generation, releases: Mapping[str, Named], before: Generation | None = None) -> str:
+    """One line for each thing that can differ, for --diff. `before` is the one that it is shown against."""
     lines = []
     for name, member in sorted(generation["services"].items()):
         lines += [f"{name}:", f"  release: {member['release']}", f"  state: {member['state']}"]
         lines.append(f"  aliases: {', '.join(member['aliases'])}")
-        lines += [f"  {line(*each)}" for each in settings(releases.get(member["release"])).items()]
+        earlier = (before or generation)["services"].get(name, member)
+        own, other = (settings(releases.get(each["release"])) for each in (member, earlier))
+        lines += [f"  {line(*each)}" for each in readable(own, other).items()]
         gates = [gate for gate, options in member["gates"].items() if not options.get("skip")]
         lines.append(f"  gates: {', '.join(gates) or 'none'}")
     return "".join(f"{each}\n" for each in lines)

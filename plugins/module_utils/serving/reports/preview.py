@@ -25,6 +25,6 @@ def preview(snapshot: Snapshot, plan: Plan, target: Generation) -> tuple[list[st
     down = {**outage_lengths(snapshot, plan, live), **endings(snapshot, live, target)}
     outages = [f"OUTAGE: {text}." for text in down.values()]
     lines += outages or ([] if plan.idle else ["No alias that works now goes down."])
-    before, after = (describe.as_text(each, snapshot.releases) for each in (live, target))
+    before, after = describe.as_text(live, snapshot.releases), describe.as_text(target, snapshot.releases, live)
     names = [f"generation {each['number']}" for each in (live, target)]
     return lines, Diff(before_header=names[0], before=before, after_header=names[1], after=after)

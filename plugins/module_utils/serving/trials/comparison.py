@@ -6,7 +6,7 @@ from ...base.errors import HearthError
 from ...model.comparison import Result
 from ...model.machine import Machine
 from ...model.protocol import Caller, Compare, Opened
-from ...model.release import TRIAL, StoredRelease
+from ...model.release import StoredRelease, is_trial
 from ..actions.execute import run_to_end
 from ..actions.trial import discard
 from ..change import attempt
@@ -47,10 +47,11 @@ def require_nothing_pending(change: Change | None) -> None:
 def _clear_earlier(machine: Machine) -> None:
     """What an interruption left of trials, whole or half removed."""
     releases = load_releases(machine)
-    for name in (each for each in release_ids(machine) if each.endswith(TRIAL)):
-        if isinstance(release := releases.get(name), StoredRelease):
+    for name in release_ids(machine):
+        release = releases.get(name)
+        if isinstance(release, StoredRelease) and is_trial(release):
             discard(machine, release)
-        else:
+        elif release is None and name.endswith("-trial"):  # its record is gone, and its name is all that is left
             remove_release(machine, name)
 
 

@@ -14,7 +14,7 @@ from ...base.errors import HearthError
 from ...base.progress import Progress
 from ...model.machine import Machine
 from ...model.protocol import Inventory
-from ...model.release import REHEARSAL, Checkpoint, StoredRelease, is_rehearsal
+from ...model.release import Checkpoint, StoredRelease, is_rehearsal
 from ...sglang import flags
 from ...sglang.diagnosis import Cause, diagnose
 from ..actions import lifecycle
@@ -84,7 +84,9 @@ def _proved_nothing(why: str) -> str:
 
 
 def _with_dummy_weights(machine: Machine, candidate: Candidate) -> Candidate:
-    real, name = candidate.identity, candidate.identity.id + REHEARSAL
+    real = candidate.identity
+    rehearsal = real.in_role("rehearsal", real.id)
+    name = rehearsal.id
     left_out = [*_REAL_WEIGHTS, *(flag for flag in real.args if "lora" in flag)]  # an adapter has no dummy weights
     args = {flag: value for flag, value in without_shared_stores(real.args).items() if flag not in left_out}
     args["load-format"] = "dummy"
@@ -94,13 +96,13 @@ def _with_dummy_weights(machine: Machine, candidate: Candidate) -> Candidate:
             continue
         path = each["path"] if candidate.checkpoints[role]["ready"] else str(machine.layout.releases / name / role)
         checkpoints[role] = Checkpoint(spec=each["spec"], path=path, identity=name)  # which names its own disk tier
-    identity = replace(real, id=name, unit=f"sglang-{name}.service", args=args, checkpoints=checkpoints)
+    identity = replace(rehearsal, args=args, checkpoints=checkpoints)
     return replace(candidate, identity=identity)
 
 
 def _clear_earlier(machine: Machine, proposal: Proposal) -> None:
     """End the rehearsals of an earlier inventory, and remove what a restart of the host left of any."""
-    wanted = {each.identity.id + REHEARSAL for each in proposal.binding.candidates}
+    wanted = {each.identity.in_role("rehearsal", each.identity.id).id for each in proposal.binding.candidates}
     for release in proposal.snapshot.stored.values():
         if isinstance(release, StoredRelease) and is_rehearsal(release) and release.id not in wanted:
             _end(machine, release)
@@ -119,9 +121,9 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
         role: each["spec"] for role, each in release.checkpoints.items() if not candidate.checkpoints[role]["ready"]
     }
     progress("fetching the configuration and the tokenizer")
+    save_release(machine, release)  # first, since its record shows whose the copies are
     for role, spec in awaited.items():
         machine.checkpoints.copy_small_files(spec, store, settings, Path(release.checkpoints[role]["path"]))
-    save_release(machine, release)
     machine.servers.reload()
     with acting(machine, patience=3):
         change = load_change(machine)

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ...base.files import digest
 from ...model.machine import Machine
-from ...model.release import TRIAL, Checkpoint, Identity, StoredRelease
+from ...model.release import Checkpoint, Identity, StoredRelease
 from ...model.specs import ServiceSpec, TextFile
 from ..change.planning import Snapshot
 from ..generation.state import Generation, Member, started
@@ -22,9 +22,9 @@ FOLLOW_THE_FLAGS = ("admission", "cache")  # these gates test what a release's f
 def as_trial(candidate: Candidate, name: str, gpus: list[str]) -> Candidate:
     """It has a disk tier of its own, so that no page made by a wrong variant reaches an engine that serves."""
     real = candidate.identity
-    trial = f"{real.service}-{digest([real.id, name, gpus], 8)}{TRIAL}"
-    checkpoints = {role: cast(Checkpoint, {**each, "identity": trial}) for role, each in real.checkpoints.items()}
-    identity = replace(real, id=trial, unit=f"sglang-{trial}.service", gpus=gpus, checkpoints=checkpoints)
+    trial = real.in_role("trial", f"{real.service}-{digest([real.id, name, gpus], 8)}")
+    checkpoints = {role: cast(Checkpoint, {**each, "identity": trial.id}) for role, each in real.checkpoints.items()}
+    identity = replace(trial, gpus=gpus, checkpoints=checkpoints)
     return replace(candidate, identity=replace(identity, args=without_shared_stores(real.args)))
 
 
@@ -47,7 +47,7 @@ def like_live(machine: Machine, asked: Candidate, live: StoredRelease, member: M
         build_id=live.engine["build"],
         build=machine.builds.status(machine.layout, live.engine["build"]),
         checkpoints=checkpoints,
-        cuda_home=live.process_env.get("CUDA_HOME"),
+        cuda_home=live.cuda_home,
         identity=Identity(**{each.name: getattr(live, each.name) for each in fields(Identity)}),
         sizing=None,
     )

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...base.ownership import DIGEST
-from ...model.specs import DISK_BOUND, STORAGE_DIR
+from ...model.specs import STORAGE_DIR
 from .shape import is_early
 
 # For an engine that writes on between two looks, trimming starts below the budget.
@@ -36,12 +36,10 @@ class _Page(NamedTuple):
 
 
 def tier_of(release: Mapping[str, Any]) -> Tier | None:
-    folder, bound = (release.get("process_env", {}).get(name) for name in (STORAGE_DIR, DISK_BOUND))
-    if not folder or not bound:
+    folder = release.get("process_env", {}).get(STORAGE_DIR)
+    gigabytes = (release.get("cache") or {}).get("disk_gb")
+    if not folder or not gigabytes:
         return None
-    # A release that 0.1 stored has no share on record; its bound is the share over its ranks.
-    share = release.get("cache") or {}
-    gigabytes = share.get("disk_gb") or int(bound.rstrip("M")) * max(1, len(release["gpus"])) / 1000
     return Tier(Path(folder), round(gigabytes * 1e9), not is_early(release["engine"].get("version")))
 
 

@@ -51,7 +51,7 @@ def test_a_release_that_was_stored_without_a_kind_has_the_one_that_its_flags_imp
     path = machine.layout.releases / old.id / "release.json"
     record = machine.disk.read_record(path)
     del record["kind"]
-    machine.disk.write_record(path, record)
+    machine.disk.write_record(path, {**record, "format": 1})
     assert direct_target(machine, load_releases(machine)[old.id]).kind == "embedding"
 
 

@@ -2,7 +2,7 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
 from ansible_collections.hearth.sglang.plugins.module_utils.base.system.secrets import without_login
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, web
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, identity, web
 
 from tests.doubles import wheelhouse
 
@@ -12,17 +12,18 @@ SPEC = {"version": "0.5.23", "lock": "a==1\nb==2\n", "packages": ["c", "d"], "pa
 
 
 def test_ids_that_hosts_already_have_never_change():
-    assert api.build_id({"version": "0.0.1"}) == "85983eb212c8"
+    assert identity.build_id({"version": "0.0.1"}) == "85983eb212c8"
     assert (
-        api.build_id({"version": "0.0.1", "patches": [{"name": "x", "content": wheelhouse.patch()}]}) == "c023181e3f98"
+        identity.build_id({"version": "0.0.1", "patches": [{"name": "x", "content": wheelhouse.patch()}]})
+        == "c023181e3f98"
     )
 
 
 def test_what_changes_nothing_installed_keeps_the_id():
     reworded = [{"name": "other", "content": "A better reason.\n" + patch["content"]} for patch in PATCHES]
     same = {**SPEC, "lock": "# why\r\nb==2  # too\r\na==1", "packages": ["d", "c"], "patches": reworded}
-    assert api.build_id({**same, "kernels": "prebuilt", "python": ""}) == api.build_id(SPEC)
-    assert api.build_id({"image": f"lmsysorg/sglang:v1@{DIGEST}", "runtime": "podman"}) == api.build_id(
+    assert identity.build_id({**same, "kernels": "prebuilt", "python": ""}) == identity.build_id(SPEC)
+    assert identity.build_id({"image": f"lmsysorg/sglang:v1@{DIGEST}", "runtime": "podman"}) == identity.build_id(
         {"image": f"docker.io/lmsysorg/sglang@{DIGEST}"}
     )
 
@@ -32,7 +33,7 @@ def test_what_changes_nothing_installed_keeps_the_id():
     [{"version": "0.5.11"}, {"lock": "a==1"}, {"packages": ["c"]}, {"patches": PATCHES[::-1]}, {"python": "3.12"}],
 )
 def test_every_input_changes_the_id(change):
-    assert api.build_id({**SPEC, **change}) != api.build_id(SPEC)
+    assert identity.build_id({**SPEC, **change}) != identity.build_id(SPEC)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_every_input_changes_the_id(change):
 )
 def test_bad_specs_are_refused(spec, says):
     with pytest.raises(HearthError, match=says):
-        api.build_id(spec)
+        identity.build_id(spec)
 
 
 @pytest.mark.parametrize("name", ["", "..", "../state", "/"])

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, tree
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, identity, tree
 
 
 def write(root, name, text="text"):
@@ -26,7 +26,7 @@ def root(tmp_path, request):
 
 
 def name(root, **keys):
-    return api.build_id(api.pin({"path": str(root), **keys}, Layout(), {}))
+    return identity.build_id(api.pin({"path": str(root), **keys}, Layout(), {}))
 
 
 def test_each_edit_of_the_package_names_another_build(root):

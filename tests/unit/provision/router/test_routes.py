@@ -52,9 +52,8 @@ def test_routes_of_an_earlier_version_are_brought_up_to_date_even_from_a_busy_en
     machine.engines.resolved = busy
     route(story)["context_length"] = 4096
     del route(story)["refused"]
-    assert routing.is_outdated(machine)
     routing.refresh(machine)
-    assert route(story) == wanted and not routing.is_outdated(machine)
+    assert route(story) == wanted
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from dataclasses import replace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller, LayDown
@@ -55,7 +56,11 @@ def test_so_is_a_link_that_leads_elsewhere(machine, twins, tmp_path):
 def test_a_release_of_version_0_1_keeps_its_id_until_its_folder_is_another(machine, twins, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(folders, "_with_place", lambda _machine, found: found["identity"])
-        old = stored(machine, twins[0])
+        earlier.setattr(machine, "config", replace(machine.config, format=1))
+        lay_down(
+            machine, Caller("run", "host"), LayDown(inventory({"name": "chat", "model": str(twins[0]), "gpus": [0]}))
+        )
+    (old,) = load_releases(machine).values()
     assert stored(machine, twins[0]).id == old.id != stored(machine, twins[1]).id
     assert not folders.edited_folders(machine, old)
 

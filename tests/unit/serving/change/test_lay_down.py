@@ -11,6 +11,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import
 from ansible_collections.hearth.sglang.plugins.module_utils.model.build import Integrity
 from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller, LayDown
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.lookup import name_of
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api as checkpoints
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import acting, load_change
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.lay_down import lay_down
@@ -40,7 +41,7 @@ def machine(tmp_path, monkeypatch):
     machine = machine_in(tmp_path)
     machine.build, machine.server = BUILD, Server("stopped")
     ready = {"ready": True, "path": "/models/name", "identity": "org/name@2"}
-    machine.builds = SimpleNamespace(status=lambda *_: machine.build, inspect=lambda *_: Integrity())
+    machine.builds = SimpleNamespace(name_of=name_of, status=lambda *_: machine.build, inspect=lambda *_: Integrity())
     machine.checkpoints = SimpleNamespace(status=lambda *_: ready, unreadable=lambda _path: None)
     machine.cards = SimpleNamespace(facts=lambda **_: FACTS, bandwidths=dict)
     monkeypatch.setattr(Proposal, "estimate", lambda *_: {"bandwidth_limit": 1})

@@ -102,7 +102,14 @@ def test_a_change_that_the_released_version_left_waiting_can_be_approved(machine
         {**step, "action": "drain", "release": "a-1", "drop": ["a"], "title": "Drain", "retiring": True},
         {**step, "action": "commit", "title": "Commit generation 1"},
     ]
-    stored = {"run": "first", "kind": "promotion", "target": {"number": 1}, "steps": steps, "attempt": {}, "done": 1}
+    stored = {
+        "run": "first",
+        "kind": "promotion",
+        "target": {"number": 1, "services": {}},
+        "steps": steps,
+        "attempt": {},
+        "done": 1,
+    }
     stored.update(cursor={"began": 1.0}, deadline=time.monotonic() + 60, pending=True, approval_expiry=60)
     stored.update(idle_gpus=[], lives={"a-2": "1f"}, failed={}, failed_gates=[])
     path = machine.layout.run / "change.json"
@@ -110,5 +117,5 @@ def test_a_change_that_the_released_version_left_waiting_can_be_approved(machine
     opened = promote.approve(machine, Caller("first", "host"), Approve("first"))
     assert [(each["index"], each["action"]) for each in opened["steps"]] == [(1, "drain"), (2, "commit")]
     again = machine.disk.read_record(path)
-    assert again.keys() >= {*stored, "format"} and again["lives"] == stored["lives"]
+    assert (again["format"], again["invocations"]) == (2, stored["lives"])
     assert all(old.items() <= new.items() for old, new in zip(steps, again["steps"]))

@@ -1,6 +1,6 @@
 import os
 
-from ansible_collections.hearth.sglang.plugins.module_utils.model.specs import DISK_BOUND, STORAGE_DIR
+from ansible_collections.hearth.sglang.plugins.module_utils.model.specs import STORAGE_DIR
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.disk import Tier, still_needed, tier_of, trim
 
 A, B = "a" * 12, "b" * 12
@@ -62,10 +62,10 @@ def test_other_folders_on_the_disk_are_neither_trimmed_nor_counted(tmp_path):
     assert (len(left(theirs)), still_needed(1e-6, tmp_path)) == (10, 400)
 
 
-def test_the_budget_of_a_release_stored_by_any_version():
+def test_the_budget_of_a_release_is_its_share():
     stored = {
-        "process_env": {STORAGE_DIR: "/kv/a", DISK_BOUND: "500M"},
-        "gpus": [0, 1],
+        "process_env": {STORAGE_DIR: "/kv/a"},
+        "cache": {"disk_gb": 1},
         "engine": {"version": "0.5.11"},
     }
     assert tier_of(stored)[1:] == (10**9, False)

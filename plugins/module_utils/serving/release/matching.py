@@ -1,0 +1,48 @@
+"""Finding the stored release that a wanted one is. An id is only a name, and the content decides. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...base.files import digest
+from ...model.description import description_of
+from ...model.release import AdoptedServer, Identity, Named, Release, content
+from ...sglang.spelling import canonical
+
+
+class Matcher:
+    """`serving` are the ids to prefer, where today's code finds several stored releases alike."""
+
+    def __init__(self, stored: Mapping[str, Release], serving: Collection[str]) -> None:
+        self._stored = sorted(stored.values(), key=lambda each: each.id not in serving)
+        self._taken = set(stored)
+
+    def ours(self, wanted: Identity, build: Mapping[str, Any] | None) -> Identity:
+        """With the id of the stored release that it is, or else with one that no stored release has."""
+        name = self._id(wanted, build)
+        return wanted if name == wanted.id else wanted.named(name)
+
+    def adopted(self, wanted: AdoptedServer) -> AdoptedServer:
+        return replace(wanted, id=self._id(wanted, None))
+
+    def _id(self, wanted: Named, build: Mapping[str, Any] | None) -> str:
+        normal = _normalised(wanted, build)
+        for each in self._stored:
+            if each.service == wanted.service and _normalised(each, build) == normal:
+                return each.id
+        name = wanted.id
+        while name in self._taken:
+            name = f"{wanted.service}-{digest(name, 8)}"
+        return name
+
+
+def _normalised(release: Named, build: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Flags are spelt as the wanted build takes them. A release with another build differs anyway."""
+    found = content(release)
+    if isinstance(release, Identity):
+        description = description_of(build)
+        found["args"] = canonical(description, release.args)
+        found["secrets"] = [canonical(description, release.secrets["args"]), release.secrets["env"]]
+    return found
