@@ -55,6 +55,11 @@ class HearthAction(ActionBase):
                 raise
             return {**result, **failure}
 
+    def cleanup(self, force: bool = False) -> None:
+        """Remove Ansible's folder on the host. A connection that drops now must not fail a finished task."""
+        with suppress(AnsibleConnectionFailure):
+            super().cleanup(force)
+
     def check_names(self, arguments: dict[str, Any]) -> None:
         """Warn of misspelt variables. A rollback stops at one after -e, since it would go somewhere else."""
         operation = arguments["operation"]
