@@ -9,7 +9,7 @@ from typing import Any
 from ...base.errors import HearthError
 from ...model.specs import ServiceSpec
 from ...provision.checkpoint import api as checkpoints
-from ...sglang.hicache.shape import Shape
+from ...sglang.fit.model import Model
 from ...sglang.hicache.sizing import Sizing
 
 __all__ = ["Sizing", "size"]
@@ -30,9 +30,9 @@ def size(
     if service["cache"] is None or gpus == ["all"]:
         return None
 
-    def shape(role: str) -> Shape:
+    def shape(role: str) -> Model:
         needed = service["cache"] and role in found  # with no share, there is nothing to fit
-        return Shape(checkpoints.describe(found[role]["spec"], store, settings)["config"] if needed else {})
+        return Model(checkpoints.describe(found[role]["spec"], store, settings)["config"] if needed else {}, {})
 
     try:
         return Sizing(service, len(gpus) or 1, version, shape("model"), shape("draft"))

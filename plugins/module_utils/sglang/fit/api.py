@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.specs import Finding, ServiceSpec
+from ..traits import SUMS_CHECKED, Trait, sums_were_checked
 from . import kv, limits, verdict, weights
 from .budget import Budget
 from .flags import Flags
@@ -17,7 +17,6 @@ from .model import Model
 
 __all__ = ["LONGER_CONTEXT", "estimate"]
 
-_EARLY, _RECENT = (0, 5, 11), (0, 5, 23)  # the versions whose sums are followed
 _LATE_SIZING = "SGLANG_ENABLE_POST_CAPTURE_KV_SIZING"
 
 
@@ -34,15 +33,6 @@ def estimate(
         raise HearthError(f"Service {service['name']}: {error}") from None
 
 
-def _ways(engine: Mapping[str, Any]) -> list[bool]:
-    """Whether the engine works as the early version does: each answer that may be right, the likeliest first."""
-    named = re.match(r"v?(\d+)\.(\d+)\.(\d+)", str(engine.get("version") or engine.get("ref")))
-    version = tuple(map(int, named.groups())) if named else ()
-    if version < (0, 1):  # an image, a branch, or a build with no tags
-        return [False, True]
-    return [True] if version <= _EARLY else [False] if version >= _RECENT else [True, False]
-
-
 class _Sum:
     def __init__(
         self,
@@ -52,8 +42,9 @@ class _Sum:
         draft: Mapping[str, Any] | None,
     ) -> None:
         self.service, self.gpus, self.env = service, gpus, service.get("env") or {}
-        self.readings = [Flags(service["args"], early) for early in _ways(service.get("engine") or {})]
-        self.flags = self.readings[0]
+        engine = service.get("engine") or {}
+        self.version = engine.get("version") or engine.get("ref")
+        self.flags = Flags(service["args"], early=Trait.SHARES_OUT_A_CARD_THE_EARLY_WAY.of(self.version))
         self.model = Model(self.flags.overridden(described["config"]), described)
         self.draft = Model(draft["config"], draft) if draft else None
         self.context = self.flags.count("context-length") or self.model.native_context
@@ -134,11 +125,9 @@ class _Sum:
 
     def share_out(self) -> int:
         """Divide the smallest card, and return the tokens of the KV pool."""
-        budgets = [
-            Budget(self.model, self.draft, flags, self.capability, self.card, self.share) for flags in self.readings
-        ]
-        budget, pools = budgets[0], budgets[0].likely
-        version = ".".join(map(str, _EARLY if self.flags.early else _RECENT))
+        budget = Budget(self.model, self.draft, self.flags, self.capability, self.card, self.share)
+        pools, checked = budget.likely, sums_were_checked(self.version)
+        version = SUMS_CHECKED[0 if self.flags.early else -1]
         source = "mem-fraction-static" if self.flags.on("mem-fraction-static") else "SGLang's default"
         whole = human_bytes(self.card)
         if self.share:
@@ -148,8 +137,8 @@ class _Sum:
             f"{human_bytes(budget.bytes)} ({budget.fraction:.3g}, {source}, of the {human_bytes(budget.free)} that are "
             f"free of {whole}), shared out as by SGLang {version}",
         )
-        if len(budgets) > 1:
-            self.show("", "This engine may differ from that version.")
+        if not checked:
+            self.show("", "This engine may differ from that version, so its pools refuse nothing.")
         if any(gpu.get("unified") for gpu in self.gpus):
             self.show("", "The host shares this memory, so the pools will be smaller by what it uses.")
         if states := pools.states:
@@ -159,7 +148,7 @@ class _Sum:
         self.figures.update(
             memory_fraction=budget.fraction, state_pool_bytes=states.slot * states.slots if states else 0
         )
-        self.problems += verdict.of_memory(budgets)
+        self.problems += verdict.of_memory(budget, checked)
         return pools.tokens if pools.starts else 0
 
     def bandwidth_limit(self) -> float | None:

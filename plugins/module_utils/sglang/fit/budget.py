@@ -32,7 +32,7 @@ class Budget:
     def __init__(
         self, model: Model, draft: Model | None, flags: Flags, capability: float, card: int, share: float | None = None
     ) -> None:
-        self.model, self.flags, self.share = model, flags, share
+        self.model, self.flags, self.card, self.share = model, flags, card, share
         self.weights = weights.of_model(model, flags, capability)
         self.draft = weights.of_draft(model, draft, flags)
         self.token = kv.cost(model, draft, flags, capability, card)

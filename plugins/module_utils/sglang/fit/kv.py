@@ -38,7 +38,7 @@ def cost(model: Model, draft: Model | None, flags: Flags, capability: float, car
         total += int(sliding * each.bytes * share)
         parts.append(f"{sliding} sliding layers x {each.working} x {share:g}")
 
-    index = model.indexer + model.indexer // 128 * 4
+    index = model.index_bytes
     if index:
         indexed = count if flags.early else flags.on_stage(model.indexed_layers)
         total += indexed * index

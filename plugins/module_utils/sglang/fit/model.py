@@ -1,4 +1,7 @@
-"""A model's shape, read from its config.json as SGLang reads it."""
+"""A model's shape, read from its config.json as SGLang reads it.
+
+The hierarchical cache's flags follow from some of these numbers, so changing one can restart a service that has one.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from . import families
 _NESTS = ("thinker_config", "llm_config", "language_config", "text_config")
 _CONTEXT_KEYS = ("max_sequence_length", "seq_length", "max_seq_len", "model_max_length", "max_position_embeddings")
 _KV_HEAD_KEYS = ("num_key_value_heads", "num_kv_heads", "multi_query_group_num", "num_attention_groups", "n_kv_heads")
+_STATE_KEYS = ("linear_attn_config", "linear_num_value_heads", "mamba_num_heads", "mamba_d_state", "conv_L_cache")
 _KINDS = {
     **dict.fromkeys(("full_attention", "attention", "deepseek_sparse_attention", "*"), "full"),
     **dict.fromkeys(("sliding_attention", "chunked_attention"), "sliding"),
@@ -47,6 +51,7 @@ class Model:
     """A size that the configuration does not give is 0."""
 
     def __init__(self, config: Mapping[str, Any], described: Mapping[str, Any]) -> None:
+        """`described` is the checkpoint, for its files and its quantization. The shape needs none of it."""
         text = config
         while nest := next((key for key in _NESTS if isinstance(text.get(key), dict)), None):
             text = text[nest]
@@ -55,7 +60,7 @@ class Model:
         self.family = families.family_of(self.architecture)
         self.quantization: Mapping[str, Any] = described.get("quantization_config") or {}
         self.dtype = str(self.either("dtype") or self.either("torch_dtype") or "bfloat16")
-        sizes = {file["path"]: file["size"] for file in described["files"]}
+        sizes = {file["path"]: file["size"] for file in described.get("files", ())}
         nested = [path for path in sizes if path.endswith(".safetensors")]
         self.file_bytes: int = sum(sizes[path] for path in weights(sizes) or nested)
 
@@ -68,6 +73,8 @@ class Model:
         )
         self.latent = self.size("kv_lora_rank")  # MLA
         self.indexer = (self.size("index_head_dim") or 128) if self.size("index_topk") else 0  # DSA
+        self.index_bytes = self.indexer + self.indexer // 128 * 4  # for one token in one layer, with its scales
+        self.hybrid = any(text.get(key) for key in _STATE_KEYS)  # it has recurrent states beside its KV
         self.experts = self.size("n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts")
         self.expert_width = self.size("moe_intermediate_size", "expert_ffn_hidden_size", "intermediate_size")
         self.mtp_layers = self.size("num_nextn_predict_layers", "mtp_num_hidden_layers")
@@ -117,7 +124,7 @@ class Model:
             return ["full" if number in linear["full_attn_layers"] else "stateful" for number in range(1, depth + 1)]
         if "full_attn_idxs" in self.text:
             return ["full" if index in self.listed("full_attn_idxs") else "stateful" for index in range(depth)]
-        other, every = "stateful", self.size("full_attention_interval")
+        other, every = "stateful", self.size("full_attention_interval", "attn_layer_period")
         if not every:
             other, every = "sliding", 4 if self.family == "Llama4" else self.size("sliding_window_pattern") or 1
         return [other if number % every else "full" for number in range(1, depth + 1)]
@@ -151,6 +158,17 @@ class Model:
         """Gemma 4 gives its sliding layers' heads under the usual names, and the others as `global`."""
         plain, width = self._plain_heads, self.size("global_head_dim")
         return Heads(self.size("num_global_key_value_heads") or plain.number, width or plain.key, width or plain.value)
+
+    @property
+    def kv_layers(self) -> int:
+        return self.layers.full + self.layers.sliding
+
+    def kv_values(self, attention_tp: int) -> int:
+        """The values that one rank stores for one token in one full layer."""
+        if self.latent:
+            return self.latent + self.size("qk_rope_head_dim")
+        heads = self.full_heads
+        return max(1, heads.number // attention_tp) * (heads.key + heads.value)
 
     @property
     def sliding_heads(self) -> Heads:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ...base.progress import human_bytes
 from ..share import DEFAULT_FRACTION, usable
@@ -17,13 +17,15 @@ _OFFLOADED_BY_DEFAULT = ("ple_", "engram", "ngram")  # tables that SGLang may ke
 _MORE = "use more GPUs or a quantized checkpoint"
 
 
-def of_memory(budgets: Sequence[Budget]) -> Iterator[Problem]:
-    """`budgets` has one for each way that the engine may work, the likeliest first."""
-    budget, pools = budgets[0], budgets[0].likely
+def of_memory(budget: Budget, checked: bool) -> Iterator[Problem]:
+    """`checked` says that the engine is known to share out a card so. If not, only its weights can be held to it."""
+    pools = budget.likely
     if not pools.starts:
         code, cause, fixes = _shortage(budget, pools)
         fix = ", or ".join(fixes)
-        yield Problem(code, f"{cause} {fix[0].upper()}{fix[1:]}.", not any(each.at_best.starts for each in budgets))
+        too_heavy = budget.weights.least > _most_for_weights(budget.flags, budget.card, budget.share)
+        certain = not budget.at_best.starts and (checked or too_heavy)
+        yield Problem(code, f"{cause} {fix[0].upper()}{fix[1:]}.", certain)
     elif not budget.at_worst.starts:
         _code, _cause, fixes = _shortage(budget, budget.at_worst)
         yield Problem("fit-tight", f"it fits by less than the estimate's error. If it does not, {', or '.join(fixes)}.")
@@ -65,12 +67,19 @@ def of_pool(tokens: int, context: int, flags: Flags, share: float | None = None)
         )
 
 
+def _most_for_weights(flags: Flags, card: int, share: float | None) -> float:
+    """Whatever SGLang reserves, and whichever fraction it chooses."""
+    fraction = flags.number("mem-fraction-static")
+    if share:
+        return usable(card, flags.tp > 1, share) * (fraction or DEFAULT_FRACTION)
+    return card * (fraction or 1)
+
+
 def of_weights_alone(
     model: Model, flags: Flags, weights: int, card: int, share: float | None = None
 ) -> Iterator[Problem]:
     """All that can be said when the pools cannot be worked out."""
-    fraction = flags.number("mem-fraction-static")
-    most = usable(card, flags.tp > 1, share) * (fraction or DEFAULT_FRACTION) if share else card * (fraction or 1)
+    most = _most_for_weights(flags, card, share)
     fix = "Raise gpu_share, or use" if share else "Use"
     if weights > most:
         stays = not any(str(key).startswith(_OFFLOADED_BY_DEFAULT) for key in model.text)

@@ -9,13 +9,15 @@ from typing import Any
 
 from ...base.progress import human_bytes
 from ...model.findings import error, info, warning
-from ...model.specs import DISK_BOUND, Finding, HierarchicalCache, ServiceSpec
-from .shape import Shape, is_early, is_unnumbered
+from ...model.specs import Finding, HierarchicalCache, ServiceSpec
+from ..fit.model import Model
+from ..traits import Trait, sums_were_checked
+from .tier import DISK_BOUND
 
 GB = 10**9
 PAGE_SIZE = 64
 _DOUBT = 0.1  # of the fit estimate's pools, unless a flag fixes them
-_PAGED_HYBRIDS = ("Qwen3_5", "Qwen3Next")  # recent engines choose a state strategy for these that allows pages
+_PAGED_HYBRIDS = ("Qwen3_5", "Qwen3Next")  # those of Trait.PAGES_HYBRIDS_UNASKED
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Sizing:
     asked: ServiceSpec  # has a cache
     ranks: int  # on this host
     version: str | None  # of the engine; None until a git or image engine is built
-    model: Shape
-    draft: Shape  # of an empty configuration if there is none
+    model: Model
+    draft: Model  # of an empty configuration if there is none
 
     @property
     def service(self) -> ServiceSpec:
@@ -55,9 +57,8 @@ class Sizing:
             )
         return [{**each, "message": f"Service {self.asked['name']}: {each['message']}"} for each in found]
 
-    @property
-    def early(self) -> bool:
-        return is_early(self.version)
+    def _has(self, trait: Trait) -> bool:
+        return trait.of(self.version)
 
     @property
     def _share(self) -> HierarchicalCache:
@@ -83,13 +84,13 @@ class Sizing:
         algorithm = str(args.get("speculative-algorithm")).upper()
         mtp = algorithm in ("EAGLE", "NEXTN") and model.mtp_layers
         if mtp:
-            return index + (model.mtp_layers / layers if self.early else 0)  # recent engines pack it into the pool
+            return index + (model.mtp_layers / layers if self._has(Trait.ADDS_A_HOST_POOL_FOR_MTP) else 0)
         return index + self.draft.kv_layers * self.draft.kv_values(self._attention_tp) / (layers * values)
 
     @property
     def _two_pools(self) -> bool:
         """Whether recurrent states get the whole size again, instead of a part of it."""
-        return self.early and self.model.hybrid
+        return self.model.hybrid and self._has(Trait.DOUBLES_A_HYBRIDS_HOST_POOL)
 
     def _cost(self, size: float) -> float:
         """The GB that all ranks allocate for a hicache-size."""
@@ -109,8 +110,8 @@ class Sizing:
     @property
     def _writers(self) -> int:
         """The ranks that write to the disk, each up to the bound. Those with a copy of an MLA cache do not."""
-        if self.early or self.model.hybrid or not self.model.latent:
-            return self.ranks  # an early engine ignores the bound, and every rank writes its own recurrent states
+        if self._has(Trait.IGNORES_THE_DISK_BOUND) or self.model.hybrid or not self.model.latent:
+            return self.ranks  # every rank writes its own recurrent states
         return min(self.ranks, max(1, self.ranks // self._attention_tp) * self._count("dcp-size"))
 
     @property
@@ -123,8 +124,9 @@ class Sizing:
         if not self.model.hybrid:
             return True
         strategy = str(args.get("mamba-radix-cache-strategy") or args.get("mamba-scheduler-strategy") or "auto")
-        chosen = strategy == "auto" and not self.early and self.model.architecture.startswith(_PAGED_HYBRIDS)
-        return chosen or strategy.startswith("extra_buffer")
+        if strategy == "auto":
+            return self._has(Trait.PAGES_HYBRIDS_UNASKED) and self.model.architecture.startswith(_PAGED_HYBRIDS)
+        return strategy.startswith("extra_buffer")
 
     def _memory(self) -> Iterator[Finding]:
         if "host_memory_gb" not in self._share or self._cost(1) == self.ranks:
@@ -137,7 +139,8 @@ class Sizing:
             yield info("cache-size", sums)
         elif cost > share:
             fix = f"Give it {self._budget_for(1)} GB or more, or set `cache: false`."
-            yield error("cache-budget", f"{sums} No size is smaller, and its budget is {share:g} GB. {fix}")
+            report = error if sums_were_checked(self.version) else warning  # the started engine's log then decides
+            yield report("cache-budget", f"{sums} No size is smaller, and its budget is {share:g} GB. {fix}")
         else:
             yield info("cache-size", f"{sums} Its budget is {share:g} GB.")
 
@@ -169,11 +172,14 @@ class Sizing:
     def _too_small(self, sizes: str, fix: str, certain: bool) -> Finding:
         gate = self.asked["gates"].get("cache")
         gated = bool(gate and gate["blocking"] and not gate["skip"])
-        effect = "this SGLang does not start" if self.early else "the cache gate fails" if gated else "it adds nothing"
+        fatal = self._has(Trait.NEEDS_THE_LARGER_POOL_ON_THE_HOST)
+        effect = "the cache gate fails" if gated else "it adds nothing"
+        if fatal:
+            effect = "this SGLang does not start"
         message = (
             f"the hierarchical cache {'is' if certain else 'may be'} too small to be of use: {sizes}. "
             f"Unless the host's pool is the larger, {effect}. {fix}, or set `cache: false`."
         )
-        if certain and (self.early or gated) and not self.asked["ignore_fit"] and not is_unnumbered(self.version):
+        if certain and (fatal or gated) and not self.asked["ignore_fit"] and sums_were_checked(self.version):
             return error("cache-too-small", f"{message} To try anyway, set ignore_fit: true.")
         return warning("cache-too-small", message)

@@ -110,17 +110,29 @@ def test_an_early_engine_loads_the_draft_outside_its_budget():
 @pytest.mark.parametrize(
     ("engine", "level"),
     [
-        ({"version": "0.5.9"}, "error"),
+        (EARLY, "error"),
+        ({"version": "0.5.9"}, "warning"),
         ({"git": "/src", "ref": "v0.5.11"}, "error"),
         ({"version": "0.5.17"}, "warning"),
         ({"version": "1.0.1"}, None),
         ({"image": "a/b:1"}, None),
     ],
 )
-def test_an_engine_of_uncertain_ways_is_refused_only_if_both_fail(engine, level):
+def test_pools_refuse_only_a_checked_version_and_weights_refuse_any(engine, level):
     args = {**MTP, "context-length": 8192, "mem-fraction-static": 0.85}
     assert found(fit("qwen3.6-27b-mtp", args, [H100], engine=engine)).get("fit-weights") == level
     assert found(fit("qwen3.6-27b-mtp", {"mem-fraction-static": 0.4}, engine=engine)) == {"fit-weights": "error"}
+
+
+@pytest.mark.parametrize("version", ["0.5.23.post1", "0.5.23+fork", "1.0.1", "9.0.0", "0.0.0.dev0", None])
+def test_an_unchecked_version_gets_the_newest_sums_and_only_the_limits_refuse_it(version):
+    engine, crowded = {"version": version}, {"max-mamba-cache-size": 5000}
+    checked, unchecked = fit("qwen3.6-27b-mtp", crowded), fit("qwen3.6-27b-mtp", crowded, engine=engine)
+    assert (found(checked), found(unchecked)) == ({"fit-weights": "error"}, {"fit-weights": "warning"})
+    assert unchecked["memory_fraction"] == checked["memory_fraction"]
+    assert found(fit(LLAMA_8B, size=120e9, engine=engine)) == {"fit-weights": "error"}
+    impossible = found(fit(LLAMA_8B, {"tp-size": 3, "context-length": 9000}, engine=engine))
+    assert impossible == {"fit-tp-heads": "error", "fit-context-native": "error"}
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.model.specs import DISK_BOUND
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import cache_size as api
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.fit.api import estimate
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.shape import Shape
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.fit.model import Model
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.tier import DISK_BOUND
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 
 OLD, NEW = "0.5.11", "0.5.23"
@@ -33,7 +33,7 @@ def sizing(config, version, memory=400, disk=None, ranks=8, draft=None, **keys):
     service = {"name": "a", "model": "o/m", "gpus": list(range(ranks)), **keys}
     variables = {"sglang_services": [service], "sglang_cache_host_memory_gb": memory, "sglang_cache_disk_gb": disk}
     (spec,) = resolve(variables)["services"]
-    return api.Sizing(spec, ranks, version, Shape(config), Shape(draft or {}))
+    return api.Sizing(spec, ranks, version, Model(config, {}), Model(draft or {}, {}))
 
 
 def levels(sized, pools):
@@ -74,6 +74,7 @@ def test_a_size_given_without_a_budget_stays_and_claims_what_it_really_takes():
 def test_a_budget_below_the_smallest_size_is_refused():
     (finding,) = sizing(QWEN, OLD, memory=8).findings({})
     assert (finding["level"], finding["code"]) == ("error", "cache-budget") and "16 GB or more" in finding["message"]
+    assert levels(sizing(QWEN, "0.5.12", memory=8), {}) == {"cache-budget": "warning"}
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,9 @@ def test_a_disk_tier_gets_no_file_for_each_token_unannounced(config, version, ar
         (OLD, 4, {"args": {"max-total-tokens": 100_000}}, "error"),
         (OLD, 3, {"gates": {"cache": {"skip": "No."}}}, "error"),
         (NEW, 3, {}, "error"),
-        (None, 3, {}, "error"),
+        (None, 3, {}, "warning"),
+        ("1.0.1", 3, {}, "warning"),
+        ("0.5.17", 3, {}, "warning"),
         (NEW, 3, {"gates": {"cache": {"skip": "No."}}}, "warning"),
         (NEW, 3, {"ignore_fit": True}, "warning"),
         ("0.0.0.dev0", 3, {}, "warning"),
