@@ -7,6 +7,7 @@ from typing import TypedDict
 
 class _Optional(TypedDict, total=False):
     adapters: list[str]  # the aliases for which the engine is asked for its LoRA adapter of that name
+    adapter_paths: list[str]  # where those aliases may be used
     refused: list[str]  # the paths that could crash this engine
 
 

@@ -4,17 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
-# The variables that place and bound the hierarchical cache's disk tier.
-STORAGE_DIR = "SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR"
-DISK_BOUND = "SGLANG_HICACHE_FILE_BACKEND_MAX_SIZE"
-
 KINDS = ("chat", "embedding", "rerank")
-EMBEDDING_FLAG = "is-embedding"
-
-
-def implied_kind(args: dict[str, Any]) -> str:
-    """Of a service that does not state its kind."""
-    return "embedding" if args.get(EMBEDDING_FLAG) else "chat"
 
 
 class TextFile(TypedDict):

@@ -7,10 +7,11 @@ from typing import Any
 
 from ..model.release import Identity
 from . import adapters
+from .shield.ranks import PEERS
 
-# Where the other nodes of a model reach this one, and which of them may. Each is worked out at every start.
+# Where the other nodes of a model reach this one.
 NODE_ADDRESS, OLD_NODE_ADDRESS = "SGLANG_HOST_IP", "HOST_IP"
-NODE_PEERS = "SGLANG_ZMQ_ALLOWED_PEERS"
+SET_AT_START = (NODE_ADDRESS, PEERS)
 # The variables that place what it compiles, and their folders in a build's cache.
 KERNEL_CACHES = {
     "SGLANG_CACHE_DIR": "sglang",

@@ -12,6 +12,7 @@ from ...module_utils.base.system.secrets import scrub_record
 from ...module_utils.model.comparison import LIVE, Load, Result
 from ...module_utils.proof import figures
 from ...module_utils.sglang.resolved.comparison import changed
+from ...module_utils.sglang.resolved.settings import pool_tokens
 
 LIMITS = ("max_ttft_p50_s", "max_ttft_p95_s", "max_itl_p50_s", "max_itl_p95_s", "min_caller_tok_s")
 Record = dict[str, Any]
@@ -57,7 +58,7 @@ def _variant(result: Result, live: Result, limits: Mapping[str, float]) -> Recor
         "gpus": result["gpus"],
         "cards": result["cards"],
         "start_s": result["start_seconds"],
-        "kv_tokens": result["resolved"].get("max_total_num_tokens"),
+        "kv_tokens": pool_tokens(result["resolved"]),
         "resolved": result["resolved"],
         "notes": result["notes"],
         "resolved_unlike_live": {name: [before, now] for name, before, now in differences},

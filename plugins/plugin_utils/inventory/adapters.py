@@ -5,8 +5,7 @@ from __future__ import annotations
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import ServiceSpec
 from ...module_utils.provision.router.table import NAME
-from ...module_utils.serving.release.adapters import FLAG, flag_entries, name_in
-from ...module_utils.sglang import faults
+from ...module_utils.sglang.adapters import FLAG, enable, flag_entries, name_in, obstacles, require_kind
 from .problems import Problems
 
 
@@ -14,7 +13,7 @@ def settle(spec: ServiceSpec, version: str | None, problems: Problems) -> list[s
     """Give the service what its adapters need, once its flags are final. Returns their names."""
     names, args = list(spec["adapters"]), spec["args"]
     if names:
-        args["enable-lora"] = True
+        enable(args)
     if entries := flag_entries(args):
         problems.note(f"args.{FLAG}", "These are neither pinned nor verified. Name them under `adapters` instead.")
         with problems.at(f"args.{FLAG}"):
@@ -39,15 +38,8 @@ def _check_names(spec: ServiceSpec, names: list[str]) -> None:
 
 def _check_engine(spec: ServiceSpec, version: str | None, problems: Problems) -> None:
     """Where the version is not known here, the host judges the build."""
-    args = spec["args"]
-    if spec["kind"] == "rerank":
-        raise HearthError("SGLang applies no adapter on /v1/rerank. Merge it into the model, and serve that.")
-    for text in faults.shared_pages(args, version) if version else ():
-        problems.error("adapters", text)
-    if str(args.get("speculative-algorithm", "NGRAM")).upper() != "NGRAM" and not faults.mends_adapters(version):
-        report = problems.error if version else problems.note
-        report(
-            "adapters",
-            "SGLang 0.5.11 takes adapters with no speculative decoding but NGRAM. "
-            f"Remove speculative-algorithm, or use {faults.ADAPTERS_MENDED} or later.",
-        )
+    require_kind(spec["kind"])
+    if version:
+        for finding in obstacles(spec["args"], version):
+            report = problems.error if finding["level"] == "error" else problems.note
+            report("adapters", finding["message"])

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.model.specs import DISK_BOUND, HierarchicalCache, ServiceSpec
+from ...module_utils.model.specs import HierarchicalCache, ServiceSpec
+from ...module_utils.sglang.hicache import tier
+from ...module_utils.sglang.reserved import TP
 from . import values
 from .layers import Layer, overlay
 from .placement import local_ranks
@@ -46,10 +48,10 @@ def request(layers: Sequence[Layer]) -> dict[str, float] | bool | None:
 def restore_radix_cache(layers: Sequence[Layer], service: ServiceSpec) -> None:
     """Asking for the cache outranks a `disable-radix-cache` that is only inherited."""
     for layer in reversed(layers):
-        if "disable-radix-cache" in layer.data["args"]:
+        if tier.NO_PREFIX_CACHE in layer.data["args"]:
             return
         if "cache" in layer.data:
-            service["args"].pop("disable-radix-cache", None)
+            service["args"].pop(tier.NO_PREFIX_CACHE, None)
             return
 
 
@@ -76,34 +78,34 @@ def divide(claims: Sequence[Claim], budgets: dict[str, float], problems: Problem
 def _ranks(claim: Claim) -> int:
     ranks = local_ranks(claim.service)
     if ranks is None:
-        raise HearthError("The cache is sized for each rank, and their number is open. List the gpus, or set tp-size.")
+        raise HearthError(f"The cache is sized for each rank, and their number is open. List the gpus, or set {TP}.")
     return ranks
 
 
 def _take_size_flags(claim: Claim, budgets: dict[str, float]) -> None:
     args = claim.service["args"]
-    if "hicache-ratio" in args and "host_memory_gb" in {**budgets, **claim.shares}:
-        raise HearthError("args.hicache-ratio would have no effect beside a size in GB. Remove one of the two.")
-    if args.get("hicache-size"):
-        total = args["hicache-size"] * _ranks(claim)
+    if tier.RATIO in args and "host_memory_gb" in {**budgets, **claim.shares}:
+        raise HearthError(f"args.{tier.RATIO} would have no effect beside a size in GB. Remove one of the two.")
+    if args.get(tier.SIZE):
+        total = args[tier.SIZE] * _ranks(claim)
         claim.service["own_hicache_size"] = "host_memory_gb" not in {**budgets, **claim.shares}
         if claim.shares.setdefault("host_memory_gb", total) < total:
-            raise HearthError(f"args.hicache-size comes to {total} GB over all ranks, above host_memory_gb. Lower it.")
+            raise HearthError(f"args.{tier.SIZE} comes to {total} GB over all ranks, above host_memory_gb. Lower it.")
 
 
 def _set_flags(claim: Claim) -> HierarchicalCache:
     service, shares = claim.service, claim.shares
     args: dict[str, Any] = service["args"]
     cache: HierarchicalCache = {}
-    args["enable-hierarchical-cache"] = True
-    if args.get("disable-radix-cache"):
+    args[tier.SWITCH] = True
+    if args.get(tier.NO_PREFIX_CACHE):
         raise HearthError("It extends the radix cache, which args turn off. Set `cache: false`, or remove that flag.")
     if service["device"] == "cpu":
         claim.problems.note("cache", "SGLang registers this cache through CUDA, so on a CPU it is unlikely to start.")
     if "host_memory_gb" in shares:
         ranks = _ranks(claim)
         each = int(shares["host_memory_gb"] // ranks)
-        args["hicache-size"] = args.get("hicache-size") or each
+        args[tier.SIZE] = args.get(tier.SIZE) or each
         if each < 1:
             raise HearthError(
                 f"Its share of host memory is {shares['host_memory_gb']:g} GB, and its {ranks} rank(s) need 1 GB each. "
@@ -114,12 +116,12 @@ def _set_flags(claim: Claim) -> HierarchicalCache:
         claim.problems.note(
             "cache", f"SGLang sizes the host cache itself, unchecked against RAM. Set {BUDGETS['host_memory_gb']}."
         )
-    backend = args.get("hicache-storage-backend", "file" if shares.get("disk_gb") else None)
-    if backend == "file":
+    if shares.get("disk_gb"):
+        tier.put_on_disk(args)
+    if tier.is_on_disk(args):
         megabytes = int(shares.get("disk_gb", 0) * 1000 // _ranks(claim))
-        if megabytes < 1 or DISK_BOUND in service["env"]:
+        if megabytes < 1 or tier.DISK_BOUND in service["env"]:
             raise HearthError(f"The disk tier takes its size bound from {BUDGETS['disk_gb']} alone. Set it there.")
-        args["hicache-storage-backend"] = "file"
-        service["env"][DISK_BOUND] = f"{megabytes}M"
+        service["env"][tier.DISK_BOUND] = f"{megabytes}M"
         cache["disk_gb"] = values.number(megabytes * _ranks(claim) / 1000)
     return cache

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...module_utils.model.specs import EMBEDDING_FLAG, KINDS, implied_kind
+from ...module_utils.model.specs import KINDS
+from ...module_utils.sglang.args import EMBEDDING_FLAG, implied_kind
 from . import values
 from .layers import Layer, topmost
 

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import refused_paths
 
 from tests.doubles.echo_engine import EchoEngine
 from tests.integration.router.rig import CHAT, make_certificate, running
@@ -125,7 +126,7 @@ def test_a_revoked_key_fails_on_a_connection_that_it_kept_alive(router):
 
 
 def test_a_route_that_could_crash_the_engine_is_refused_for_every_caller(router, engine):
-    router.route({"llm": engine.route(refused=api.refused_paths("0.5.11", "chat"))})
+    router.route({"llm": engine.route(refused=refused_paths("0.5.11", "chat"))})
     for path in ("/v1/score", "/v1/%73core?a=1", "/v1//rerank"):
         for body in (ASK, iter([ASK])):
             assert router.call(path, body, key="caller").refusal == (400, "route_not_supported")

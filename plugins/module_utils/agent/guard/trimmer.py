@@ -22,7 +22,7 @@ def keep_trimming(machine: Machine) -> None:
         began, pause = time.monotonic(), IDLE_PAUSE
         try:
             if tiers := _tiers(machine):
-                now = [(tier, tier.folder.exists() and tier.folder.stat().st_mtime_ns) for tier in tiers]
+                now = [(tier, disk.last_written(tier.folder)) for tier in tiers]
                 if now != seen:
                     disk.trim(tiers, machine.layout.cache / "kv")
                 seen, pause = now, PAUSE

@@ -34,8 +34,10 @@ def _rule(folder: Path) -> ownership.Rule:
 
     def is_the_engines(path: str, found: os.stat_result) -> bool:
         top, slash, _rest = path.partition("/")
+        if is_page(re.sub(r"\.tmp\b.*", "", path), found.st_uid, engine):
+            return True
         if not slash:
-            return is_page(re.sub(r"\.tmp\b.*", "", path), found.st_uid, engine)
+            return False
         if top in _KERNELS:
             return found.st_uid in (engine, (folder / top).lstat().st_uid)
         return top.startswith(".") and found.st_uid == engine  # the folder is its home

@@ -15,8 +15,9 @@ from ...base.errors import HearthError
 from ...model.release import Identity
 from ...model.specs import Cluster, rendezvous
 from ...sglang.shield.ranks import LOOPBACK, PEERS
+from ...sglang.startup import NODE_ADDRESS, OLD_NODE_ADDRESS
 
-INTERFACE, ADDRESS = "GLOO_SOCKET_IFNAME", "SGLANG_HOST_IP"
+INTERFACE = "GLOO_SOCKET_IFNAME"
 _FIX = "Set sglang_node_address, on each node, to an IP address at which the others reach it."
 
 
@@ -36,9 +37,9 @@ def node_environment(release: Identity) -> dict[str, str]:
             f"This host has no way to the other nodes: here {' and '.join(names)} cannot be resolved, has no route, or "
             f"means loopback. {_FIX}"
         )
-    found = {INTERFACE: listed[1], **({} if "HOST_IP" in own else {ADDRESS: address})}
+    found = {INTERFACE: listed[1], **({} if OLD_NODE_ADDRESS in own else {NODE_ADDRESS: address})}
     if limits_peers:
-        used = {address, own.get(ADDRESS) or own.get("HOST_IP") or address}
+        used = {address, own.get(NODE_ADDRESS) or own.get(OLD_NODE_ADDRESS) or address}
         found[PEERS] = ",".join(_peers(release.peers, cluster, used))
     return found
 

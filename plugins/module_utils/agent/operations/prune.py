@@ -13,13 +13,14 @@ from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.protocol import Caller, Done, Prune
 from ...model.release import StoredRelease
-from ...model.specs import STORAGE_DIR, ServiceSpec
+from ...model.specs import ServiceSpec
 from ...serving.change.lease import acting, busy, load_change
 from ...serving.change.planning import Snapshot
 from ...serving.generation.history import kept_releases
 from ...serving.generation.ledger import Ledger
 from ...serving.generation.state import load_state, releases_of
 from ...serving.release.store import edited_files, lost_notice, release_ids, remove_release
+from ...sglang.hicache.tier import STORAGE_DIR
 
 _PATH_START = re.compile(r"""(?:^|(?<=[\s=:,;"'@]))/""")
 _PATH_END = re.compile(r"""[\s:,;"']|$""")

@@ -16,7 +16,7 @@ from ...sglang import startup
 
 BYTES_PER_JOB = 8 * 2**30  # what one nvcc job on FP4 kernels can take
 CRUN_PROFILE = Path("/etc/apparmor.d/crun")
-SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", startup.NODE_ADDRESS, startup.NODE_PEERS)
+SET_AT_START = ("MAX_JOBS", "GLOO_SOCKET_IFNAME", *startup.SET_AT_START)
 NOBODY = 65534
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ...sglang.routes import refused_paths
 from .access import local_target, needs_key, public_url
 from .certificate import renew_certificate
 from .converge import converge, is_converged, planned
@@ -31,7 +30,6 @@ __all__ = [
     "outdated",
     "planned",
     "public_url",
-    "refused_paths",
     "renew_certificate",
     "set_keys",
     "switch",

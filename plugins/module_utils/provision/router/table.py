@@ -61,6 +61,7 @@ def _check_route(name: str, route: Any) -> None:
         "release": _matches(NAME, route.get("release")),
         "served_name": _matches(NAME, route.get("served_name")),
         "adapters": isinstance(route.get("adapters", []), list),
+        "adapter_paths": isinstance(route.get("adapter_paths", []), list),
         "refused": isinstance(route.get("refused", []), list),
         "port": _is_count(port, 65535),
         "context_length": context is None or _is_count(context, 2**63),

@@ -11,12 +11,11 @@ from ...model.machine import Machine
 from ...model.plan import Step, after
 from ...model.release import Release, StoredRelease
 from ...model.routes import Profile, Route
-from ...provision.router.api import refused_paths
+from ...sglang.resolved.settings import longest_request
+from ...sglang.routes import adapter_paths, refused_paths
 from ..release.adapters import adapters_of
 from ..release.store import load_releases, observed
 from .model import Change
-
-RESERVED_TOKENS = 6  # SGLang's longest prompt is this much shorter than the longest request that it can hold
 
 
 def _table(machine: Machine) -> dict[str, Route | None]:
@@ -79,26 +78,20 @@ def _resolved(machine: Machine, release: Release) -> dict[str, Any]:
     return observed(machine, release.id).get("resolved") or {}
 
 
-def _context_length(stated: int | None, resolved: Mapping[str, Any]) -> int | None:
-    """SGLang states the model's context even where its KV pool is smaller, and refuses what the pool cannot hold."""
-    limits = [stated or resolved.get("context_length"), resolved.get("max_total_num_tokens")]
-    if not limits[0]:
-        return None
-    if isinstance(resolved.get("max_req_input_len"), int):  # it also knows the pools of a hybrid model
-        limits.append(resolved["max_req_input_len"] + RESERVED_TOKENS)
-    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
-
-
 def _route(machine: Machine, release: Release) -> Route:
     resolved = _resolved(machine, release)
     built = release.engine.get("version") if isinstance(release, StoredRelease) else None
+    version = built or resolved.get("version")
     route = Route(
         service=release.service,
         release=release.id,
         port=release.port,
         served_name=release.served_name,
-        context_length=_context_length(machine.engines.context_length(release), resolved),
+        context_length=longest_request(machine.engines.context_length(release), resolved),
         key=machine.servers.key(release),
-        refused=refused_paths(built or resolved.get("version"), release.kind),
+        refused=refused_paths(version, release.kind),
     )
-    return {**route, "adapters": names} if (names := adapters_of(release)) else route
+    if names := adapters_of(release):
+        route["adapters"] = names
+        route["adapter_paths"] = adapter_paths(version)
+    return route

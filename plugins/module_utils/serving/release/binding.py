@@ -16,11 +16,11 @@ from ...model.release import AdoptedServer, Identity
 from ...model.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
 from ...provision.build.identity import is_pinned
 from ...provision.gpu import select
-from ...sglang import faults
+from ...sglang import adapters
 from ...sglang.flags import check_off
 from ...sglang.resolved.parallelism import with_tp_size
 from . import cache_size
-from .adapters import FLAG, ROLE
+from .adapters import ROLE
 from .difference import describe_engine
 from .folders import checkpoint_of
 from .matching import Matcher
@@ -109,8 +109,7 @@ class Binding:
     def _judge(self, service: ServiceSpec, build: dict[str, Any]) -> None:
         """Say what the controller could not, since it did not know this build."""
         found = list(check_off(build["flags"], service["switched_off"], build["version"])) if build.get("flags") else []
-        if service["args"].get("enable-lora") or service["args"].get(FLAG):
-            found += [error("adapters", text) for text in faults.shared_pages(service["args"], build["version"])]
+        found += adapters.obstacles(service["args"], build["version"])
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
 
     def _gpus(self, asked: list[int | str] | str, needed: bool = True) -> list[str]:

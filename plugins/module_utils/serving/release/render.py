@@ -15,31 +15,18 @@ from ...base.system.secrets import masked, scrub, shown
 from ...base.system.systemd import command_line, environment_file
 from ...model.config import HostConfig
 from ...model.release import Identity, Named, OwnedFile, StoredRelease
-from ...model.specs import STORAGE_DIR
 from ...provision.build.launch import cuda_runtime, launch
 from ...sglang import share as budget
+from ...sglang import startup
 from ...sglang.flags import spelt_off, to_argv
+from ...sglang.hicache import tier
 from ...sglang.keys import key_file
-from ...sglang.sleep import SAVER
+from ...sglang.sleep import has_saver
 from . import launcher, shield
-from .adapters import loading_flags
+from .adapters import pinned_paths
 from .binding import Candidate
 from .sleepers import record_path
 from .unit import render_unit, with_stop_timeout
-
-# Flags that change what the bytes of a stored KV page mean. SGLang's own keys leave most of them out.
-_KV_SHAPE = (
-    "dtype",
-    "quantization",
-    "layout",
-    "page-size",
-    "-size",
-    "dp-attention",
-    "override",
-    "speculative-algorithm",
-    "lora-paths",
-)
-_BALANCE_CHECK = "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"  # it refuses cards that are not equally full
 
 
 def start_environment(layout: Layout, release_id: str) -> Path:
@@ -49,19 +36,8 @@ def start_environment(layout: Layout, release_id: str) -> Path:
 
 def kv_key(release: Identity) -> str:
     """Names the disk tier: pages written for other weights, KV type, layout, parallelism or build are never read."""
-    shape = {
-        flag: value
-        for flag, value in release.args.items()
-        if any(part in flag for part in _KV_SHAPE) and flag not in ("hicache-size", "chunked-prefill-size")
-    }
+    shape = tier.page_layout(release.args)
     return digest([release.engine["build"], [each["identity"] for each in release.checkpoints.values()], shape])
-
-
-def without_shared_stores(args: dict[str, Any]) -> dict[str, Any]:
-    """Without the flags through which an unproven engine's KV pages would reach a store that others read."""
-    shared = ["hicache-storage-backend-extra-config", "enable-lmcache", "kv-events-config"]
-    shared += ["hicache-storage-backend"] if args.get("hicache-storage-backend") != "file" else []
-    return {flag: value for flag, value in args.items() if flag not in shared}
 
 
 def render(
@@ -75,39 +51,36 @@ def render(
         return OwnedFile(content=content, mode=0o640, group=SERVICE_USER)
 
     files = {str(folder / "config.yaml"): for_engine(key_file(build, key))}
-    args: dict[str, Any] = {"model-path": release.checkpoints["model"]["path"]}
-    args.update({"served-model-name": release.served_name, "host": "127.0.0.1", "port": port})
-    args.update({"config": str(folder / "config.yaml"), **release.args, **spelt_off(build, release.switched_off)})
+    args = startup.placed(release, port, str(folder / "config.yaml"))
+    args.update({**release.args, **spelt_off(build, release.switched_off)})
     secret_args = {flag: value for flag, value in release.secrets["args"].items() if flag in args}
     args = {flag: value for flag, value in args.items() if flag not in secret_args}
     files.update({path: for_engine(text) for path, text in shield.files(folder, release, key, secret_args).items()})
-    if "draft" in release.checkpoints:
-        args["speculative-draft-model-path"] = release.checkpoints["draft"]["path"]
-    args.update(loading_flags(release))
+    args.update(startup.companions(release, pinned_paths(release)))
     for flag, file in candidate.service["files"].items():
         args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")
         files[args[flag]] = for_engine(file["content"])
 
     caches, env = [str(layout.cache / "jit" / candidate.build_id)], {**release.env, **release.secrets["env"]}
-    if args.get("hicache-storage-backend") == "file":
-        caches.append(str(Path(env.get(STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
-        env[STORAGE_DIR] = caches[-1]
+    if tier.is_on_disk(args):
+        caches.append(str(Path(env.get(tier.STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
+        env[tier.STORAGE_DIR] = caches[-1]
     readable = [str(folder), *(each["path"] for each in release.checkpoints.values())]
     mounts = {"ro": readable, "rw": caches}
-    if args.get(SAVER) and build["kind"] != "image" and (runtime := cuda_runtime(build, candidate.cuda_home)):
+    if has_saver(args) and build["kind"] != "image" and (runtime := cuda_runtime(build, candidate.cuda_home)):
         env["LD_PRELOAD"] = ":".join(filter(None, [env.get("LD_PRELOAD"), runtime]))
     before = []
     if release.gpu_share:
         share = budget.Share.of(release.gpu_share, args)
         before = agent_command(layout, *launcher.words(layout, share, port, release.gpus))
-        args.pop(budget.FLAG, None)
-        env = {_BALANCE_CHECK: "0", **env, launcher.SHARE_VARIABLE: str(release.gpu_share)}
+        budget.prepare(args, env)
+        env[launcher.SHARE_VARIABLE] = str(release.gpu_share)
     guarded = {**build, "command": shield.inside(folder, build)}
     process = launch(guarded, release.unit, to_argv(args), env, release.gpus, mounts, candidate.cuda_home, caches[0])
     process["argv"] = [*before, *shield.around(folder, process["argv"])]
     files[str(folder / "environment")] = OwnedFile(content=environment_file(process["env"]), mode=0o600, group=None)
     env_files = [start_environment(layout, release.id), folder / "environment"]
-    asleep = record_path(layout, release.id) if args.get(SAVER) else None  # its successor has the cards then
+    asleep = record_path(layout, release.id) if has_saver(args) else None  # its successor has the cards then
     groups = gpu_groups if release.gpus else ()
     text = render_unit(
         release.id,

@@ -16,6 +16,7 @@ from ...base.layout import Layout
 from ...base.records import Twice, read_dispensable
 from ...model.machine import Machine
 from ...model.release import AdoptedServer, Named, Release, StoredRelease
+from ...sglang.keys import is_our_key_file
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{8}(-rehearsal|-trial)?")
 # Ours in a release's folder, even if its record is lost.
@@ -62,7 +63,7 @@ def _has_trace(machine: Machine, name: str) -> bool:
         return True
     if disk.modified(unit_path(machine, name)) is not None:
         return True
-    if (disk.read(record.with_name("config.yaml")) or b"").startswith(b'api-key: "sk-'):
+    if is_our_key_file(disk.read(record.with_name("config.yaml")) or b""):
         return True
     return (read_dispensable(disk, record) or {}).get("id") == name
 

@@ -16,7 +16,10 @@ from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import Checkpoint, StoredRelease, is_rehearsal
 from ...sglang import flags
-from ...sglang.diagnosis import Cause, diagnose
+from ...sglang.args import with_dummy_weights
+from ...sglang.diagnosis import Cause, advice, diagnose
+from ...sglang.hicache.tier import without_shared_stores
+from ...sglang.resolved.settings import pool_tokens
 from ..actions import lifecycle
 from ..change.lease import Busy, acting, load_change, pending_change
 from ..change.planning import Snapshot, in_the_way
@@ -25,12 +28,10 @@ from ..opening.lay_down import render_all
 from ..opening.proposal import Proposal
 from ..release import cards
 from ..release.binding import Candidate
-from ..release.render import without_shared_stores
 from ..release.store import remove_release, save_release
 from ..reports.progress import phase
 
 LOG_LINES = 400
-_REAL_WEIGHTS = ("model-loader-extra-config", "speculative-draft-load-format")
 
 
 def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Progress) -> str:
@@ -67,7 +68,7 @@ def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Pro
     cause, quote = diagnose(log)
     where = f"Its log: journalctl -u {release.unit}"
     if cause:
-        raise _stop(cause, f"{quote}\n{where}")
+        raise _stop(cause, f"{quote}\n{where}\nWhat to do: {advice(log)}.")
     return _proved_nothing(f"The engine died, and the dummy weights may be to blame. {quote} {where}")
 
 
@@ -87,9 +88,7 @@ def _with_dummy_weights(machine: Machine, candidate: Candidate) -> Candidate:
     real = candidate.identity
     rehearsal = real.in_role("rehearsal", real.id)
     name = rehearsal.id
-    left_out = [*_REAL_WEIGHTS, *(flag for flag in real.args if "lora" in flag)]  # an adapter has no dummy weights
-    args = {flag: value for flag, value in without_shared_stores(real.args).items() if flag not in left_out}
-    args["load-format"] = "dummy"
+    args = with_dummy_weights(without_shared_stores(real.args))
     checkpoints = {}
     for role, each in real.checkpoints.items():
         if each["spec"].get("adapter"):
@@ -142,7 +141,7 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
     progress("compiling what the first requests need")
     machine.engines.warm_up(direct_target(machine, release), machine.config.stall_timeout)
     lifecycle.require_same_process(machine, release, starting["invocation"], "on its first requests")
-    tokens = machine.engines.resolved(release).get("max_total_num_tokens")
+    tokens = pool_tokens(machine.engines.resolved(release))
     pool = f", with a KV pool of {tokens:,} tokens" if tokens else ""
     return f"The rehearsal passed: the engine started in {seconds:.0f} s{pool}."
 

@@ -11,10 +11,10 @@ from ...base.files import digest
 from ...model.machine import Machine
 from ...model.release import Checkpoint, Identity, StoredRelease
 from ...model.specs import ServiceSpec, TextFile
+from ...sglang.hicache.tier import without_shared_stores
 from ..change.planning import Snapshot
 from ..generation.state import Generation, Member, started
 from ..release.binding import Candidate
-from ..release.render import without_shared_stores
 
 FOLLOW_THE_FLAGS = ("admission", "cache")  # these gates test what a release's flags declare
 

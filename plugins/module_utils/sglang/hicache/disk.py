@@ -1,6 +1,6 @@
 """Keeping the disk tier within its budget.
 
-SGLang 0.5.11 never deletes a page, and no version looks at the folders of earlier releases.
+Some versions and back ends never delete a page, and none looks at the folders of earlier releases.
 A missing page is only a cache miss.
 """
 
@@ -9,18 +9,20 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...base.ownership import DIGEST
-from ...model.specs import STORAGE_DIR
-from .shape import is_early
+from ..traits import Trait
+from .tier import STORAGE_DIR, reads_the_bound
 
 # For an engine that writes on between two looks, trimming starts below the budget.
 _HIGH, _LOW = 0.9, 0.8
+_GONE = (FileNotFoundError, NotADirectoryError)  # the second is also what a link gives
 _PAGE_KEY = re.compile("[0-9a-f]{64}")
+_SUBFOLDER = re.compile("namespace-[0-9a-f]+")  # fast_file has one for each rank
 
 
 class Tier(NamedTuple):
@@ -32,7 +34,8 @@ class Tier(NamedTuple):
 class _Page(NamedTuple):
     used: float
     size: int
-    path: str
+    folder: Path
+    name: str
 
 
 def tier_of(release: Mapping[str, Any]) -> Tier | None:
@@ -40,7 +43,13 @@ def tier_of(release: Mapping[str, Any]) -> Tier | None:
     gigabytes = (release.get("cache") or {}).get("disk_gb")
     if not folder or not gigabytes:
         return None
-    return Tier(Path(folder), round(gigabytes * 1e9), not is_early(release["engine"].get("version")))
+    evicts = reads_the_bound(release["args"]) and not Trait.IGNORES_THE_DISK_BOUND.of(release["engine"].get("version"))
+    return Tier(Path(folder), round(gigabytes * 1e9), evicts)
+
+
+def last_written(folder: Path) -> list[int]:
+    """Changes whenever a page is added to a tier."""
+    return [each.lstat().st_mtime_ns for each in _with_subfolders(folder)]
 
 
 def trim(tiers: Iterable[Tier], root: Path) -> int:
@@ -80,33 +89,53 @@ def _named_like_tiers(root: Path) -> list[Path]:
     return sorted(path for path in named if path.is_dir() and not path.is_symlink())
 
 
-def is_page(name: str, owner: int, engine: int) -> bool:
-    """The two are uids. An image's engine may have written as root, and then only SGLang's key in the name tells."""
+def is_page(path: str, owner: int, engine: int) -> bool:
+    """`path` is within a tier, and the others are uids.
+
+    An image's engine may have written as root, and then only SGLang's key in the name tells.
+    """
+    subfolder, _slash, name = path.rpartition("/")
+    if subfolder and not _SUBFOLDER.fullmatch(subfolder):
+        return False
     return name.endswith(".bin") and (owner == engine or _PAGE_KEY.match(name) is not None)
 
 
-def _pages(folder: Path, in_use: bool = False) -> list[_Page]:
-    """The engine can write here and we are root, so no link is followed.
+def _with_subfolders(tier: Path) -> list[Path]:
+    if tier.is_symlink() or not tier.is_dir():
+        return []
+    return [tier, *(tier / name for name in sorted(os.listdir(tier)) if _SUBFOLDER.fullmatch(name))]
 
-    The budget of a tier that is in use must hold whichever account its engine writes as.
-    """
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    """The engine can write in a tier and we are root, so no link is followed, even one that appears meanwhile."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _pages(tier: Path, in_use: bool = False) -> list[_Page]:
+    """The budget of a tier that is in use must hold whichever account its engine writes as."""
     pages = []
-    if folder.is_dir() and not folder.is_symlink():
-        with suppress(FileNotFoundError), os.scandir(folder) as entries:
-            engine = folder.stat().st_uid
+    for folder in _with_subfolders(tier):
+        with suppress(*_GONE), _opened(folder) as descriptor, os.scandir(descriptor) as entries:
+            engine = tier.stat().st_uid
             for entry in entries:
                 with suppress(FileNotFoundError):
                     found = entry.stat(follow_symlinks=False)
                     owner = engine if in_use else found.st_uid
                     if stat.S_ISREG(found.st_mode) and is_page(entry.name, owner, engine):
-                        pages.append(_Page(max(found.st_atime, found.st_mtime), found.st_size, entry.path))
+                        pages.append(_Page(max(found.st_atime, found.st_mtime), found.st_size, folder, entry.name))
     return pages
 
 
 def _drop(pages: list[_Page], keep: int) -> int:
     excess, freed = sum(page.size for page in pages) - keep, 0
     for page in sorted(pages) if excess > 0 else ():
-        Path(page.path).unlink(missing_ok=True)
+        with suppress(*_GONE), _opened(page.folder) as descriptor:
+            os.unlink(page.name, dir_fd=descriptor)
         freed += page.size
         if freed >= excess:
             break

@@ -64,6 +64,7 @@ SETTINGS = (
     "reasoning_parser",
     "tool_call_parser",
 )
+_RESERVED_TOKENS = 6  # its longest prompt is this much shorter than the longest request that it can hold
 # What SGLang 0.5.11 calls them.
 OLD_NAMES = {
     "mamba_scheduler_strategy": "mamba_radix_cache_strategy",
@@ -78,12 +79,29 @@ def pick(server_info: Mapping[str, Any], models: Mapping[str, Any]) -> dict[str,
     info = {**server_info, **(states[0] if states else {})}  # The scheduler changes some settings after the launcher.
     info.update({new: info[old] for old, new in OLD_NAMES.items() if old in info and new not in info})
     info.update(_cuda_graphs(info))
+    if isinstance(info.get("attn_dp_size"), int):  # which has replaced the switch
+        info["enable_dp_attention"] = bool(info.get("enable_dp_attention")) or info["attn_dp_size"] > 1
     widths = [state.get("effective_max_running_requests_per_dp") for state in states]
     if widths and all(isinstance(width, int) for width in widths):
         info["max_running_requests"] = sum(width or 0 for width in widths)
     for card in _mappings(models.get("data"))[:1]:
         info["context_length"] = card.get("max_model_len") or info.get("context_length")
     return {name: info[name] for name in SETTINGS if name in info and not isinstance(info[name], (dict, list))}
+
+
+def pool_tokens(resolved: Mapping[str, Any]) -> int | None:
+    """What its KV pool holds."""
+    return resolved.get("max_total_num_tokens")
+
+
+def longest_request(stated: int | None, resolved: Mapping[str, Any]) -> int | None:
+    """SGLang states the model's context even where its KV pool is smaller, and refuses what the pool cannot hold."""
+    limits = [stated or resolved.get("context_length"), pool_tokens(resolved)]
+    if not limits[0]:
+        return None
+    if isinstance(resolved.get("max_req_input_len"), int):  # it also knows the pools of a hybrid model
+        limits.append(resolved["max_req_input_len"] + _RESERVED_TOKENS)
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
 
 
 def _cuda_graphs(info: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.api import refused_paths
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import routing
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import load_releases, save_release
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import refused_paths
 
 from tests.simulation.story import Story
 from tests.unit.simulation.test_stories import BESIDE, A, site

@@ -24,6 +24,7 @@ from tests.unit.agent.samples import inventory, machine_in
 
 FACTS = {"state": "working", "gpus": [{"index": 0, "uuid": "GPU-0", "name": "card"}]}
 BUILD = {"kind": "wheel", "python": "/b/bin/python", "command": ["/b/bin/sglang"], "patches": [], "version": "0.5.23"}
+BUILD["packages"] = {}
 ASKED = inventory(
     {
         "name": "chat",
@@ -109,15 +110,21 @@ def test_false_is_spelt_as_the_build_needs_it(machine):
 
 
 @pytest.mark.parametrize(
-    ("version", "refused"),
-    [("0.5.11", True), ("0.5.23.dev9+gabc", True), (None, True), ("0.5.23+cu130", False), ("1.0.2.dev3", False)],
+    ("version", "levels"),
+    [
+        ("0.5.11", ["error"]),
+        ("0.5.23.dev9+gabc", ["error"]),
+        (None, ["warning"]),
+        ("0.5.23+cu130", []),
+        ("1.0.2.dev3", []),
+    ],
 )
-def test_adapters_share_a_store_only_on_a_build_that_keeps_their_pages_apart(machine, version, refused):
+def test_adapters_share_a_store_only_on_a_build_that_keeps_their_pages_apart(machine, version, levels):
     machine.build = {**BUILD, "version": version}
     engine, args = {"git": "/srv/sglang", "ref": "1" * 40}, {"hicache-storage-backend": "mooncake"}
     asked = asking(engine=engine, adapters={"a": "org/lora"}, args=args)
     found = Proposal(machine, "r", asked, FACTS, None).objections()
-    assert ["read each other's" in each["message"] for each in found] == [True] * refused
+    assert [each["level"] for each in found if "read each other's" in each["message"]] == levels
 
 
 def test_an_engine_that_is_not_built_yet_is_no_error(machine):

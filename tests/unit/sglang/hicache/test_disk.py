@@ -1,7 +1,13 @@
 import os
 
-from ansible_collections.hearth.sglang.plugins.module_utils.model.specs import STORAGE_DIR
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.disk import Tier, still_needed, tier_of, trim
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.disk import (
+    Tier,
+    last_written,
+    still_needed,
+    tier_of,
+    trim,
+)
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.tier import STORAGE_DIR
 
 A, B = "a" * 12, "b" * 12
 
@@ -64,6 +70,7 @@ def test_other_folders_on_the_disk_are_neither_trimmed_nor_counted(tmp_path):
 
 def test_the_budget_of_a_release_is_its_share():
     stored = {
+        "args": {"hicache-storage-backend": "file"},
         "process_env": {STORAGE_DIR: "/kv/a"},
         "cache": {"disk_gb": 1},
         "engine": {"version": "0.5.11"},
@@ -71,3 +78,28 @@ def test_the_budget_of_a_release_is_its_share():
     assert tier_of(stored)[1:] == (10**9, False)
     assert tier_of({**stored, "cache": {"disk_gb": 0.5}, "engine": {"version": "0.5.23"}})[1:] == (5 * 10**8, True)
     assert tier_of({"gpus": []}) is None
+
+
+def test_fast_file_reads_no_bound_so_we_keep_its_budget_over_the_folders_of_its_ranks(tmp_path):
+    folder = fill(tmp_path / A, 0)
+    stored = {
+        "args": {"hicache-storage-backend": "fast_file"},
+        "process_env": {STORAGE_DIR: str(folder)},
+        "cache": {"disk_gb": 1e-6},
+        "engine": {"version": "1.0.1"},
+    }
+    ranks = [fill(folder / f"namespace-{digit * 24}", 5) for digit in "01"]
+    assert still_needed(2e-6, tmp_path) == 1000
+    for each in (folder, *ranks):
+        os.utime(each, (1, 1))
+    before = last_written(folder)
+    assert trim([tier_of(stored)], tmp_path) == 200
+    assert [left(each) for each in ranks] == [[1, 2, 3, 4]] * 2 and last_written(folder) != before
+
+
+def test_no_other_folder_in_a_tier_is_entered(tmp_path):
+    outside, folder = fill(tmp_path / "outside", 3), fill(tmp_path / A, 0)
+    (folder / "namespace-00").symlink_to(outside)
+    theirs = fill(folder / "my-finetune", 3)
+    assert trim([Tier(folder, 1, evicts=False)], tmp_path) == 0
+    assert left(outside) == left(theirs) == [0, 1, 2]

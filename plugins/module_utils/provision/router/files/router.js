@@ -5,8 +5,6 @@ import scan from 'body.js';
 
 const LARGE_BODY = 1048576;
 const LONGEST_ALIAS = 4096;
-// Where SGLang applies the adapter that `model` names, or uses no weights. Elsewhere the base model would answer.
-const FOR_ADAPTERS = /\/(completions|messages|embeddings|count_tokens|tokenize|detokenize)$/;
 // A client that sends no name is no browser.
 const LOOPBACK_NAME = /^(|([a-z0-9_-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])$/;
 
@@ -125,13 +123,13 @@ function resume(r) {
 }
 
 function refuseHazard(r, path) {
-    const message = `A request to ${path} can crash this model's version of SGLang. It needs SGLang 0.5.21 or later.`;
+    const message = `A request to ${path} can crash this model's version of SGLang. It needs a later one.`;
     refuse(r, 400, 'route_not_supported', message);
 }
 
 function send(r, alias, route) {
     const isAdapter = (route.adapters || []).includes(alias), path = r.variables.hearth_path;
-    if (isAdapter && !FOR_ADAPTERS.test(path)) {
+    if (isAdapter && !(route.adapter_paths || []).includes(path)) {
         const message = `'${alias}' is a LoRA adapter, which SGLang ignores on ${path}. Use /v1/chat/completions.`;
         return refuse(r, 400, 'adapter_not_supported', message);
     }
