@@ -126,7 +126,7 @@ patches:
   type: list
   elements: dict
 repairs:
-  description: A sentence for each build on the host in which an edit was undone.
+  description: A sentence for each edited build on the host, which says whether it was made again.
   returned: success
   type: list
   elements: str

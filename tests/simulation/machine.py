@@ -146,10 +146,9 @@ class Builds(Part):
     def inspect(self, layout, build_id):
         return self.edited.get(build_id, Integrity())
 
-    def mend(self, layout, build_id):
-        found = self.inspect(layout, build_id)
-        self.edited[build_id] = Integrity((), found.spans(self.clock.time() - 1e-3))
-        return [f"Repaired build {build_id}."] if found.edits else []
+    def make_again(self, layout, build_id):
+        """What site.yml's job does about an edit."""
+        self.edited[build_id] = Integrity((), self.inspect(layout, build_id).spans(self.clock.time() - 1e-3))
 
     def stored(self, layout):
         return [{"id": name, "bytes": GB} for name in sorted(self.present)]

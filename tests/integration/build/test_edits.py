@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, integrity, manifest, uv
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, contents, integrity, uv
 
 from tests.doubles import wheelhouse
 from tests.integration.build.support import mark_of, patch
@@ -40,15 +41,18 @@ def edits(layout, record):
     return {(Path(edit.path).name, edit.what) for edit in api.inspect(layout, record["id"]).edits}
 
 
-def as_released(record):
-    """0.1.1 made the same, without these."""
-    shutil.rmtree(Path(record["path"], manifest.ORIGINALS))
-    for name in (manifest.FILES, integrity.SUMMARY):
+def unrecorded(record):
+    """As 0.1.1 made them."""
+    for name in (contents.FILES, integrity.SUMMARY):
         Path(record["path"], name).unlink()
     return record
 
 
-def test_an_edit_shows_in_every_build_and_is_undone_offline_in_the_cache_too(layout, settings, folder):
+def texts(top, name):
+    return {path.read_text() for path in top.rglob(name)}
+
+
+def test_an_edit_shows_in_every_build_and_one_run_makes_them_all_again(layout, settings):
     first, second = (api.ensure(spec, layout, settings) for spec in (SPEC, PATCHED))
     assert api.inspect(layout, first["id"]) == ((), [], True)
     before = time.time() - 0.1
@@ -57,83 +61,88 @@ def test_an_edit_shows_in_every_build_and_is_undone_offline_in_the_cache_too(lay
     assert edits(layout, first) == edits(layout, second) == {("helper.py", "was edited")}
     assert api.would_change(SPEC, layout, settings, SPEC)
 
-    shutil.rmtree(folder)
-    mended = api.ensure(SPEC, layout, settings)
-    assert (mended["changed"], len(mended["repairs"])) == (True, 2)
-    assert {path.read_text() for path in layout.opt.rglob("helper.py")} == {"A = 1\n"}
-    assert {path.read_text() for path in (layout.state / "edited").rglob("helper.py")} == {"A = 2\n"}
+    again = api.ensure(SPEC, layout, settings)
+    assert len(again["repairs"]) == 2 and {**again, "repairs": []} == first
+    assert (texts(layout.opt, "helper.py"), texts(layout.edited, "helper.py")) == ({"A = 1\n"}, {"A = 2\n"})
+    assert (mark_of(first), mark_of(second)) == ("stock", "patched")
     after = api.inspect(layout, second["id"])
     assert (after.edits, after.recorded) == ((), True)
     assert [after.affects(started) for started in (before, during, time.time())] == [False, True, False]
     assert not api.ensure(SPEC, layout, settings)["changed"]
+    assert {path.name for path in layout.builds.iterdir()} == {".lock", first["id"], second["id"]}
 
 
-def test_every_kind_of_change_is_undone_before_a_start_and_a_touch_is_none(layout, settings):
+def test_every_kind_of_change_is_seen_and_a_touch_is_none(layout, settings):
     record = api.ensure(PATCHED, layout, settings)
-    packages, listed = site(record), integrity.listing(Path(record["path"]))
-    (packages / "sglang/srt/mark.py").write_text("MARK = 'edited'\n")
-    (packages / "debugger").mkdir()
-    (packages / "debugger/hook.py").touch()
-    (packages / "helper.py").unlink()
-    (packages / "sglang/cli/main.py").chmod(0o600)
-    (packages / "sglang/cli/serve.py").unlink()
-    (packages / "sglang/cli/serve.py").symlink_to("/nowhere")
-    changed = {(name, "was edited") for name in ("mark.py", "main.py", "serve.py")}
-    assert edits(layout, record) == {*changed, ("hook.py", "was added"), ("helper.py", "was removed")}
-    assert api.status(layout, record["id"])  # so a rollback to it is not refused
-    [line] = api.mend(layout, record["id"])
-    assert "and 2 more files differ" in line
-    assert integrity.listing(Path(record["path"])) == listed
-    assert (mark_of(record), (packages / "debugger").exists()) == ("patched", False)
-
+    packages = site(record)
     os.utime(packages / "helper.py", (5, 5))
     assert api.inspect(layout, record["id"])[::2] == ([], False)
     assert not api.ensure(PATCHED, layout, settings)["changed"]
     assert api.inspect(layout, record["id"]).recorded
 
+    (packages / "sglang/srt/mark.py").write_text("MARK = 'edited'\n")
+    (packages / "debugger").mkdir()
+    (packages / "debugger/hook.py").touch()
+    (packages / "helper.py").unlink()
+    (packages / "sglang/cli/main.py").chmod(0o755)
+    (packages / "sglang/cli/serve.py").unlink()
+    (packages / "sglang/cli/serve.py").symlink_to("/nowhere")
+    changed = {(name, "was edited") for name in ("mark.py", "main.py", "serve.py")}
+    assert edits(layout, record) == {*changed, ("hook.py", "was added"), ("helper.py", "was removed")}
+    [line] = api.ensure(PATCHED, layout, settings)["repairs"]
+    assert "and 2 more files differ" in line
+    assert (mark_of(record), (packages / "debugger").exists()) == ("patched", False)
+    assert (packages / "sglang/cli/main.py").stat().st_mode & 0o777 == 0o644
 
-def test_a_library_is_taken_from_the_index_and_not_from_the_cache(layout, settings):
-    record = api.ensure(SPEC, layout, settings)
+
+def test_an_engine_can_go_on_importing_while_its_build_is_made_again_with_the_same_packages(layout, settings, folder):
+    record, stages = api.ensure(SPEC, layout, settings), []
     (site(record) / "kernel.so").write_text("wrong")
-    [warning] = api.mend(layout, record["id"])
-    assert "is started although" in warning and "kernel.so was edited" in warning
-    assert api.ensure(SPEC, layout, settings)["repairs"]
-    assert {path.read_text() for path in layout.opt.rglob("kernel.so")} == {"sound"}
+    wheelhouse.write_wheel(folder, "helper", "2", {"helper.py": b"A = 3\n"})
+
+    def progress(stage, *_):
+        stages.append(stage)
+        subprocess.run([record["python"], "-Bc", "import helper, sglang"], check=True)
+
+    assert api.ensure(SPEC, layout, settings, progress, refresh=True)["packages"] == record["packages"]
+    assert "fetching helper again, since uv's cache has an edit" in stages
+    assert texts(layout.opt, "kernel.so") == {"sound"}
 
 
 def test_an_edit_that_only_the_cache_still_has_stays_out_of_a_new_build(layout, settings):
-    def poison(record):
-        (site(record) / "helper.py").write_text("A = 2\n")
-        api.remove(layout, record["id"])
-
-    poison(api.ensure(SPEC, layout, settings))
-    record = api.ensure(PATCHED, layout, settings)
-    assert (site(record) / "helper.py").read_text() == "A = 1\n"
-    assert [path.read_text() for path in uv.cache_folder(layout, {}).rglob("helper.py")] == ["A = 1\n"]
+    record = api.ensure(SPEC, layout, settings)
+    (site(record) / "helper.py").write_text("A = 2\n")
+    api.remove(layout, record["id"])
+    assert texts(layout.edited, "helper.py") == texts(uv.cache_folder(layout, {}), "helper.py") == {"A = 2\n"}
+    api.ensure(PATCHED, layout, settings)
+    assert texts(layout.opt, "helper.py") == {"A = 1\n"}
 
 
-def test_builds_of_the_released_version_are_judged_by_their_wheels_records(layout, settings):
-    first = as_released(api.ensure(SPEC, layout, settings))
-    assert api.inspect(layout, first["id"])[::2] == ([], False)
-    second = api.ensure(PATCHED, layout, settings)
-    as_released(first), as_released(second)
-    assert edits(layout, second) == set()
-    (site(first) / "helper.py").write_text("A = 2\n")
-    (site(first) / "sglang/srt/extra.py").touch()
-    assert edits(layout, first) == {("helper.py", "was edited"), ("extra.py", "was added")}
-    assert len(api.ensure(PATCHED, layout, settings)["repairs"]) == 2
-    assert {path.read_text() for path in layout.opt.rglob("helper.py")} == {"A = 1\n"}
-    assert (mark_of(first), mark_of(second)) == ("stock", "patched")
+def test_a_build_with_no_list_of_its_files_is_judged_by_its_wheels(layout, settings):
+    first, second = (unrecorded(api.ensure(spec, layout, settings)) for spec in (SPEC, PATCHED))
+    copies = Path(first["path"], "originals")  # as 0.2.0 kept them
+    copies.mkdir()
+    (copies / ("0" * 32)).touch()
+    assert api.inspect(layout, second["id"])[::2] == ([], False)
+    assert not api.ensure(PATCHED, layout, settings)["changed"] and not copies.exists()
     assert all(api.inspect(layout, each["id"]).recorded for each in (first, second))
 
+    unrecorded(first), unrecorded(second)
+    (site(second) / "helper.py").write_text("A = 2\n")
+    (site(second) / "sglang/srt/mark.py").write_text("MARK = 'edited'\n")
+    (site(second) / "sglang/srt/extra.py").touch()
+    shutil.rmtree(site(second) / "other-1.dist-info")
+    found = {("helper.py", "was edited"), ("mark.py", "was edited"), ("extra.py", "was added")}
+    assert edits(layout, second) >= {*found, ("other", "was removed")}
 
-def test_a_build_that_cannot_be_repaired_is_kept_until_it_can_be_replaced(layout, settings):
-    record = as_released(api.ensure(PATCHED, layout, settings))
+
+def test_an_edited_build_is_kept_until_it_can_be_replaced(layout, settings, folder):
+    record = api.ensure(PATCHED, layout, settings)
     (site(record) / "sglang/srt/mark.py").write_text("MARK = 'edited'\n")
-    started = time.time()
-    assert api.status(layout, record["id"]) is None
-    with pytest.raises(HearthError, match="constraints"):
-        api.ensure(PATCHED, layout, {**settings, "constraints": ["helper==9"]})
+    (site(record) / "helper.py").write_text("A = 2\n")
+    away = folder.rename(folder.with_name("away"))
+    folder.mkdir()
+    with pytest.raises(HearthError, match=r"(?s)helper\.py was edited.*could not be installed"):
+        api.ensure(PATCHED, layout, settings)
     assert mark_of(record) == "edited"
-    assert mark_of(api.ensure(PATCHED, layout, settings)) == "patched"
-    assert api.inspect(layout, record["id"]).affects(started)
+    assert mark_of(api.ensure(PATCHED, layout, {"find_links": [str(away)]})) == "patched"

@@ -71,8 +71,8 @@ def test_an_upgrade_announces_its_restart_and_keeps_the_way_back(tmp_path, relea
         assert machine.sh("systemctl is-active hearth-guard") == "active"
 
         mark = machine.sh("ls /opt/hearth/builds/*/env/lib/*/site-packages/sglang/srt/mark.py")
-        machine.sh(f"echo 'raise SystemExit(1)' >> {mark}")
-        assert new.run("rollback", promote_rollback_to=1).says(f"{mark} was edited. The edits are kept")
+        machine.sh(f"echo '# mine' >> {mark}")
+        assert new.run("rollback", promote_rollback_to=1).says(f"{mark} was edited. Only site.yml can make it again")
         assert (machine.state["committed"], machine.answerer("chat")) == (1, "v1")
         machine.sh("touch -d tomorrow /srv/hub/test/small/config.json; ! systemctl start hearth-rollback@2")
         assert "small, has changed since it was proven" in machine.sh("journalctl -u hearth-rollback@2")

@@ -17,9 +17,8 @@ from ansible_collections.hearth.sglang.plugins.module_utils.base.system import a
 from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
 from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence import api as evidence
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api as builds
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import integrity, store, uv
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.manifest import Manifest, states
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.contents import Contents
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api as checkpoints
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import damage
@@ -120,12 +119,10 @@ class Host:
 
     def build(self, name):
         folder = self.layout.builds / name
-        with store.building(self.layout), store.fresh_folder(folder):
-            write(folder / "env" / MARK, "MARK = 'stock'\n")
-            manifest, listing = Manifest(folder, {}), integrity.listing(folder)
-            manifest.accept(states(listing), [MARK])
-            manifest.write(listing)
-            files.write_record(folder / store.RECORD, {"id": name, "kind": "wheel", "path": str(folder), "seal": {}})
+        with store.building(self.layout), store.fresh_folder(folder) as place:
+            write(place / "env" / MARK, "MARK = 'stock'\n")
+            integrity.record_new(Contents(place, {}))
+            files.write_record(place / store.RECORD, {"id": name, "kind": "wheel", "path": str(folder), "seal": {}})
 
     def store_release(self, name, model=None, **fields):
         folder, unit = self.layout.releases / name, f"sglang-{name}.service"
@@ -147,7 +144,6 @@ class Host:
         damage.mend(self.machine)
         for each in releases.load_releases(self.machine).values():
             releases.repair_files(self.machine, each)
-            builds.mend(self.layout, each.engine["build"])
 
     def trim(self):
         kv = self.layout.cache / "kv"

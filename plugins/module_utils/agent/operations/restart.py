@@ -7,7 +7,7 @@ from ...model.machine import Machine
 from ...model.protocol import Caller, Opened, ReadRestartable, Restart, Restartable
 from ...model.release import StoredRelease
 from ...serving.change.lease import busy, load_change, take_over
-from ...serving.change.obstacles import obstacles_to_restart
+from ...serving.change.obstacles import edited_builds, obstacles_to_restart
 from ...serving.change.planning import Snapshot, plan_change
 from ...serving.generation.state import load_state, started
 from ...serving.opening.restore import open_restore
@@ -58,6 +58,11 @@ def _check(machine: Machine, name: str) -> tuple[str, list[str]]:
         raise HearthError(
             f"A restart would load other weights, so {name} was left as it is: {'; '.join(edited)}. "
             "Run site.yml, which proves what is there now."
+        )
+    if edited := edited_builds(machine, [release]):
+        raise HearthError(
+            f"A restart would load other code, so {name} was left as it is: {edited[0]}. "
+            "Run site.yml, which makes the build again."
         )
     left = stopped_by_hand(machine)
     if left is None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from ...base.commands import run
@@ -110,46 +110,20 @@ def _pin_with_tools(
 
 
 def status(layout: Layout, build_id: str) -> Record | None:
-    """The record of a build that is finished and can still be started, if need be after `mend`. Needs no network."""
+    """The record of a build that is finished and can be started. It may have been edited. Needs no network."""
     record = store.finished(layout, build_id)
-    if record is None or not (store.is_sealed(record) or _is_mendable(record)):
+    if record is None:
         return None
     if record["kind"] == "image":
-        return record if _has_image(record["runtime"], record["image"]) else None
-    return record if os.access(record["python"], os.X_OK) else None
-
-
-def _is_mendable(record: Record) -> bool:
-    from .mending import is_mendable
-
-    return is_mendable(Path(record["path"]))
-
-
-def _environment(layout: Layout, build_id: str) -> Record | None:
-    record = store.finished(layout, build_id)
-    return record if record and record["kind"] != "image" else None
+        is_whole = all(map(os.path.isfile, record["overlay"])) and _has_image(record["runtime"], record["image"])
+        return record if is_whole else None
+    return record if all(os.access(path, os.X_OK) for path in (record["python"], record["command"][0])) else None
 
 
 def inspect(layout: Layout, build_id: str) -> Integrity:
-    """What has been edited in a build. An image cannot be, and the seal covers its patches."""
-    record = _environment(layout, build_id)
-    return integrity.inspect(Path(record["path"])) if record else Integrity()
-
-
-def mend(layout: Layout, build_id: str) -> list[str]:
-    """Before a start: undo the edits that need no network. Never fails, since an edited engine is better than none."""
-    record = _environment(layout, build_id)
-    if record is None:
-        return []
-    from .mending import Mender
-
-    mender = Mender(layout)
-    try:
-        left = mender.tend(record)
-    except (HearthError, OSError) as error:
-        return [f"WARNING: build {build_id} could not be checked for edits or repaired: {error}"]
-    warning = f"WARNING: build {build_id} is started although {left.describe()}. site.yml repairs it from the index."
-    return [*mender.lines, *([warning] if left.edits else [])]
+    """What has been edited in a build."""
+    record = store.finished(layout, build_id)
+    return integrity.inspect(record) if record else Integrity()
 
 
 def _is_sound(layout: Layout, build_id: str) -> bool:
@@ -199,7 +173,7 @@ def ensure(
     pinned: EngineSpec | None = None,
     refresh: bool = False,
 ) -> Record:
-    """Build the engine, or repair it. `pinned` is what `spec` was already resolved to, and becomes its pin."""
+    """Build the engine, anew if it was edited. `pinned` is what `spec` was already resolved to, and becomes its pin."""
     from . import export
 
     if pinned is None or not is_pinned(pinned):
@@ -210,10 +184,12 @@ def ensure(
     if record is None or not _is_sound(layout, name):
         progress("waiting for other builds")
         with store.building(layout):
-            repairs, whole = _tend(layout, name, settings, progress)
-            record, changed = status(layout, name) if whole else None, bool(repairs)
-            if record is None:
-                record, changed = _build(pinned, layout, settings, progress, refresh), True
+            record = status(layout, name)
+            if record is None or integrity.record_if_sound(record):
+                record, repairs = _build(pinned, name, layout, settings, progress, refresh)
+                changed = True
+            remade, warnings = _tend_others(layout, name, settings, progress)
+            repairs, changed = [*repairs, *remade, *warnings], changed or bool(remade)
     if _has_pin(spec):
         changed = store.remember(layout, _question(spec), _answer(pinned)) or changed
     if settings.get("export_to"):
@@ -221,21 +197,23 @@ def ensure(
     return {**record, "changed": changed, "repairs": repairs}
 
 
-def _tend(layout: Layout, wanted: str, settings: Mapping[str, Any], progress: Progress) -> tuple[list[str], bool]:
-    """Repair every build, since they share their files. Returns what was done, and whether `wanted` is sound."""
-    from .mending import Mender
-
-    progress("looking for edits in the builds")
-    mender, own = Mender(layout, settings), _environment(layout, wanted)
-    try:
-        whole = not (own and mender.tend(own).edits)
-    except OSError as error:
-        raise HearthError(f"Cannot repair build {wanted}: {error}. Check that disk's space and permissions.") from error
-    for path in layout.builds.glob(f"[!.]*/{store.RECORD}"):
-        with suppress(HearthError, OSError):  # a run that wants that build reports it
-            if path.parent.name != wanted and (other := _environment(layout, path.parent.name)):
-                mender.tend(other)
-    return mender.lines, whole
+def _tend_others(
+    layout: Layout, wanted: str, settings: Mapping[str, Any], progress: Progress
+) -> tuple[list[str], list[str]]:
+    """Builds share their files, so the way back may have an edit too. Returns lines on successes and on failures."""
+    remade, warnings = [], []
+    for name in store.names(layout):
+        try:
+            record = store.finished(layout, name)
+            store.drop_originals(layout.builds / name)
+            if name == wanted or record is None or not integrity.record_if_sound(record):
+                continue
+            if "spec" not in record:
+                raise HearthError(f"Build {name} is edited, and does not record what it was made from.")
+            remade += _build(record["spec"], name, layout, {**settings, "constraints": []}, progress, False)[1]
+        except (HearthError, OSError) as error:
+            warnings.append(f"WARNING: {error} To make that build again, run site.yml with an inventory that uses it.")
+    return remade, warnings
 
 
 def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], pinned: EngineSpec) -> bool:
@@ -250,13 +228,16 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
     return bool(settings.get("export_to")) and not export.is_exported(record, settings)
 
 
-def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool) -> Record:
-    from . import image, mending, uv
+def _build(
+    spec: EngineSpec, name: str, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool
+) -> tuple[Record, list[str]]:
+    """Make a build. Also returns a line for the operator, if it replaces one that was edited."""
+    from . import image, uv
     from .environment import Environment
 
-    folder = store.folder(layout, name_of(layout, spec))
+    folder, before, damage = store.folder(layout, name), store.finished(layout, name), inspect(layout, name)
     record = {
-        "id": folder.name,
+        "id": name,
         "kind": kind(spec),
         "path": str(folder),
         "git": without_login(spec.get("git") or "") or None,
@@ -266,38 +247,46 @@ def _build(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], progre
         "runtime": None,
         "spec": spec if "git" not in spec else {**spec, "git": without_login(spec["git"])},
     }
-    damaged = inspect(layout, folder.name)
+    edited = f"Build {name} is not what was built: {damage.describe()}." if damage.edits else ""
     try:
-        mending.keep_edits(layout, folder)
-        with store.fresh_folder(folder):
+        if before is None:  # what is left of one
+            integrity.keep(layout, folder, integrity.edits_in(folder))
+        with store.fresh_folder(folder) as place:
             if record["kind"] == "image":
-                record.update(image.build(spec, folder, settings, progress))
+                made = image.build(spec, place, settings, progress)
             else:
                 with uv.filling_cache(layout, settings):
-                    record.update(Environment(spec, folder, layout, settings, progress, refresh).build())
-            if spans := damaged.spans(time.time()):  # an engine may still run what was here
-                integrity.note(folder, repaired=spans)
-            flush(folder)  # or a power cut could leave a finished build of empty files
-            write_record(folder / store.RECORD, record)
+                    moves = place != folder
+                    made = Environment(spec, place, layout, settings, progress, refresh, moves, before).build()
+            record.update(json.loads(json.dumps(made).replace(f"/{place.name}/", f"/{name}/")))
+            damage = inspect(layout, name)  # again, since minutes have passed
+            kept = integrity.keep(layout, folder, damage.edits)
+            flush(place)  # or a power cut could leave a finished build of empty files
+            if spans := damage.spans(time.time()):  # an engine may still run what was here
+                integrity.note(place, repaired=spans)
+            write_record(place / store.RECORD, record)
     except OSError as error:
         raise HearthError(f"The build in {folder} failed: {error}. Check that disk's space and permissions.") from error
-    return {**record, "format": 1}
+    except HearthError as error:
+        raise HearthError(f"{edited} It could not be made again. {error}" if edited else str(error)) from error
+    where = f" The edits are kept under {kept}." if kept else ""
+    return {**record, "format": 1}, [f"{edited} It was made again.{where}"] if edited else []
 
 
 def _records(layout: Layout) -> list[Record]:
-    return [record for record in map(read_if_sound, layout.builds.glob(f"*/{store.RECORD}")) if record]
+    return [record for record in map(read_if_sound, layout.builds.glob(f"[!.]*/{store.RECORD}")) if record]
 
 
 def remove(layout: Layout, build_id: str) -> None:
     """Delete a build, and its image if we pulled it and no other build uses it. Its edits are kept aside."""
-    from . import image, mending
+    from . import image
 
     folder = store.folder(layout, build_id)
     with store.building(layout):
         record = read_if_sound(folder / store.RECORD) or {}
-        mending.keep_edits(layout, folder)
-        store.clear(folder)
-        store.clear(store.aside(folder))
+        integrity.keep(layout, folder, integrity.edits_in(folder))
+        for each in (folder, store.aside(folder), store.beside(folder)):
+            store.clear(each)
         if record.get("image") and shutil.which(record["runtime"]):
             mark = image.pull_mark(layout.builds, record["image"])
             if mark.exists() and all(other["image"] != record["image"] for other in _records(layout)):

@@ -15,10 +15,10 @@ from ...base.files import digest, write_atomic
 from ...base.layout import Layout
 from ...base.progress import Progress
 from ...model.specs import EngineSpec
-from . import git, mending, patching, resolve, source, store, system
+from . import git, integrity, patching, resolve, source, store, system
+from .contents import Contents, states
 from .disk import remove_tree
 from .identity import requirement_lines
-from .manifest import Manifest
 from .probe import Probe
 from .tree import snapshot
 from .uv import complaint, run_uv
@@ -53,6 +53,8 @@ class Environment:
     settings: Mapping[str, Any]
     progress: Progress
     refresh: bool
+    moves: bool  # whether the folder gets another name afterwards
+    like: store.Record | None  # the build that this one replaces, and whose packages it must have
     resolution: tuple[dict[str, str], Any] = field(init=False)
     began: int = field(default_factory=time.time_ns)
 
@@ -61,32 +63,64 @@ class Environment:
         return self.folder / "env" / "bin" / "python"
 
     def build(self) -> store.Record:
-        patches, touched = self.spec.get("patches") or [], []
-        probe = Probe(str(self.python))
-        if patches or not self.spec.get("version"):
+        patches, probe = self.spec.get("patches") or [], Probe(str(self.python))
+        is_wheel = bool(self.spec.get("version"))
+        touched = [name for patch in patches for name in patching.installed_paths(patch)] if is_wheel else []
+        if patches or not is_wheel:
             system.require_program("git", system.GIT, self.settings, self.progress)
-        if not self.spec.get("version"):
-            origin = self._from_source()
-            facts, manifest = self._finish_installing(probe)
-        else:
-            touched = [name for patch in patches for name in patching.installed_paths(patch)]
-            self._install(f"sglang=={self.spec['version']}")
-            facts, manifest = self._finish_installing(probe)
-            states = patching.apply(patches, Path(facts["root"]), installed=True)
-            origin = {"patches": states, "built": [], "build_requires": []}
+        origin, contents = self._fill_soundly()
+        facts = probe.describe()
+        resolve.check_constraints(facts["packages"], self.settings)
+        self._add_system_packages(facts)
+        if is_wheel:
+            origin["patches"] = patching.apply(patches, Path(facts["root"]), installed=True)
         self.progress("checking the build")
         site = self.folder / "env" / "lib" / f"python{facts['python'].rpartition('.')[0]}" / "site-packages"
         patched = [site / name for name in touched]
         sources = [str(path) for path in patched if path.suffix == ".py" and path.exists()]
         with ThreadPoolExecutor(1) as pool:
-            recorded = pool.submit(mending.record, manifest)  # meanwhile, since the checks use one core
+            recorded = pool.submit(integrity.record_new, contents)  # meanwhile, since the checks use one core
             probe.script("compile", BYTECODE, str(site / "sglang" / "srt"), *sources)
             record = probe.examine(facts, self.folder)
             recorded.result()
-        mending.record(manifest)  # an import may have written something
-        store.remember(self.layout, *self.resolution)  # only now: packages that do not work must not stay pinned
-        watched = [site, site / "sglang", self.python.parent, self.python.parent / "sglang", *patched]
-        return {**record, **origin, "seal": store.seal(self.folder, watched)}
+        integrity.record_new(contents)  # an import may have written something
+        if not self.like:
+            store.remember(self.layout, *self.resolution)  # only now: packages that do not work must not stay pinned
+        return {**record, **origin, "seal": store.seal(self.folder, patched)}
+
+    def _fill_soundly(self) -> tuple[dict[str, Any], Contents]:
+        """Install everything. If an edit came along from uv's cache, have uv forget that package, and begin again."""
+        forgotten: list[str] = []
+        while True:
+            origin = self._fill()
+            present = states(integrity.listing(self.folder))
+            contents = Contents.of_installed(self.folder, present, self.began)
+            edits = contents.edits(present)
+            if not edits:
+                return origin, contents
+            if forgotten:
+                raise HearthError(
+                    f"{next(iter(edits))} is not what its wheel says, even after uv forgot {', '.join(forgotten)}. "
+                    "Check the index's copy of that wheel, and this host's disk."
+                )
+            forgotten = sorted({contents.rows[name].package.rpartition("-")[0] for name in edits})
+            self.progress(f"fetching {', '.join(forgotten)} again, since uv's cache has an edit")
+            if not self.like:  # whose edits are kept anyway
+                integrity.keep(self.layout, self.folder, edits.values())
+            run_uv(self.layout, self.settings, ["cache", "clean", *forgotten])
+            remove_tree(self.folder / "env")
+
+    def _fill(self) -> dict[str, Any]:
+        """Install the packages. The user's come last, since they may replace pinned ones."""
+        origin: dict[str, Any] = {"built": [], "build_requires": []}
+        if self.spec.get("version"):
+            self._install(f"sglang=={self.spec['version']}")
+        else:
+            origin = self._from_source()
+        if self.spec.get("packages"):
+            self._pip(*self._extra_packages(self.spec["packages"]))
+        (self.folder / "env" / ".lock").unlink(missing_ok=True)  # uv leaves it writable by everyone
+        return origin
 
     def _from_source(self) -> dict[str, Any]:
         """Install from the patched source. Returns the part of the record that says what was made here, and how."""
@@ -96,7 +130,7 @@ class Environment:
             version = snapshot(self.spec, tree)
         else:
             version = git.check_out(self.spec["git"], self.spec["ref"], tree, self.settings, self.progress)
-        states = patching.apply(self.spec.get("patches") or [], tree, installed=False)
+        patched = patching.apply(self.spec.get("patches") or [], tree, installed=False)
         project = source.python_project(tree)
         self._install(project / "pyproject.toml")
         builder = source.Builder(self.python, wheels, self.layout, self.settings, self.progress)
@@ -106,7 +140,7 @@ class Environment:
         made = sorted(wheels.glob("*.whl"))
         self._pip("--no-deps", "--no-cache", *made)
         built = [resolve.name_of(wheel.name.split("-")[0]) for wheel in made]
-        origin = {"patches": states, "built": built, "build_requires": source.build_requires(project)}
+        origin = {"patches": patched, "built": built, "build_requires": source.build_requires(project)}
         remove_tree(tree)
         remove_tree(wheels)
         return origin
@@ -118,27 +152,31 @@ class Environment:
         inputs = [asked, requirement_lines(lock), resolve.constraints(self.settings)]
         question = {"requirements": digest(inputs), "python": python}
         given = resolve.get_python(python, self.layout, self.settings, self.progress) if python else None
-        answer = None if self.refresh else store.recall(self.layout, question)
+        answer = self._earlier_answer(question)
         if answer is None:
             self.progress("resolving packages")
             resolver = resolve.Resolver(self.layout, self.settings, lock)
             minor, pins = resolver.choose(wanted, resolve.minor_of(given) if given else None)
             answer = {"python": minor, "pins": pins}
         interpreter = given or resolve.get_python(answer["python"], self.layout, self.settings, self.progress)
-        run_uv(self.layout, self.settings, ["venv", "--no-project", "--python", interpreter, self.folder / "env"])
+        venv = ["venv", "--no-project", *(["--relocatable"] if self.moves else [])]
+        run_uv(self.layout, self.settings, [*venv, "--python", interpreter, self.folder / "env"])
         pins = [pin for pin in answer["pins"] if isinstance(wanted, str) or resolve.name_of(pin) != "sglang"]
         write_atomic(self.folder / "requirements.txt", "".join(f"{pin}\n" for pin in pins))
         self.progress(f"installing {len(pins)} packages")
         self._pip("--no-deps", "--requirements", self.folder / "requirements.txt")
         self.resolution = (question, answer)
 
-    def _finish_installing(self, probe: Probe) -> tuple[dict[str, Any], Manifest]:
-        """Add the user's packages, which may replace pinned ones, and what the engine needs from the system."""
-        if self.spec.get("packages"):
-            self._pip(*self._extra_packages(self.spec["packages"]))
-        manifest = mending.Mender(self.layout, self.settings).check_installed(self.folder, self.began)
-        facts = probe.describe()
-        resolve.check_constraints(facts["packages"], self.settings)
+    def _earlier_answer(self, question: Mapping[str, str]) -> Any:
+        """The Python and the packages that were chosen before, unless they are to be chosen anew."""
+        if self.like:
+            listed = Path(self.like["path"], "requirements.txt")
+            if listed.is_file():
+                pins = listed.read_text(encoding="utf-8").splitlines()
+                return {"python": self.like["python_version"].rpartition(".")[0], "pins": pins}
+        return None if self.refresh else store.recall(self.layout, question)
+
+    def _add_system_packages(self, facts: Mapping[str, Any]) -> None:
         if "torch" in facts["packages"]:  # it compiles kernels as it serves
             needs = [
                 (system.COMPILER, shutil.which("g++")),
@@ -146,13 +184,12 @@ class Environment:
                 (system.python_headers(facts["python"].rpartition(".")[0]), facts["headers"]),
             ]
             system.install([package for package, present in needs if not present], self.settings, self.progress)
-        (self.folder / "env" / ".lock").unlink(missing_ok=True)  # uv leaves it writable by everyone
-        return facts, manifest
 
     def _extra_packages(self, packages: Sequence[str]) -> list[str | Path]:
         if "sglang" in map(resolve.name_of, packages):
             raise HearthError("The engine's packages name sglang itself. Choose it with version or git instead.")
-        write_atomic(self.folder / "constraints.txt", "\n".join(resolve.constraints(self.settings)))
+        limits = [*resolve.constraints(self.settings), *(self.like["packages"] if self.like else [])]
+        write_atomic(self.folder / "constraints.txt", "\n".join(limits))
         return ["--constraints", self.folder / "constraints.txt", *packages]
 
     def _pip(self, *words: str | Path) -> None:

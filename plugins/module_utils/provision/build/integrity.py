@@ -1,19 +1,24 @@
-"""Whether a build's environment is still what was made. Every run asks, so the usual answer opens no file."""
+"""Whether a build is still what was made. Every run asks, so the usual answer opens no file."""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 import subprocess
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ...base.errors import HearthError
-from ...base.files import read_record, write_record
-from ...model.build import Integrity
+from ...base.files import flush, make_folder, read_if_sound, read_record, write_record
+from ...base.layout import Layout
+from ...model.build import Edit, Integrity
+from . import store
+from .contents import Contents, states
 
 SUMMARY = "integrity.json"
 _SITE = "lib/python*/site-packages"
@@ -64,13 +69,96 @@ def note(folder: Path, **values: Any) -> None:
     write_record(folder / SUMMARY, {**summary(folder), **values})
 
 
-def inspect(folder: Path) -> Integrity:
-    known, lines = summary(folder), listing(folder)
+def inspect(build: store.Record) -> Integrity:
+    folder = Path(build["path"])
+    known = summary(folder)
     repaired = known.get("repaired", [])
+    if build["kind"] == "image":
+        return Integrity(_overlay_edits(build), repaired)
+    lines = listing(folder)
     if known.get("listing") == fingerprint(lines):
         return Integrity((), repaired)
-    from .manifest import Manifest, states
+    return Integrity(_compare(build, lines)[1], repaired, recorded=False)
 
-    present = states(lines)
-    manifest = Manifest.read(folder) or Manifest.of_finished(folder, present)
-    return Integrity(list(manifest.edits(present).values()), repaired, recorded=False)
+
+def edits_in(folder: Path) -> Sequence[Edit]:
+    """Also of a build that was moved here, or has lost its record."""
+    if build := read_if_sound(folder / store.RECORD):
+        return inspect({**build, "path": str(folder)}).edits
+    contents = Contents.read(folder)
+    return list(contents.edits(states(listing(folder))).values()) if contents else ()
+
+
+def record_if_sound(build: store.Record) -> Sequence[Edit]:
+    """Return a build's edits. If it has none, note its files as they are, so that the next look is quick."""
+    folder = Path(build["path"])
+    if build["kind"] == "image":
+        return _overlay_edits(build)
+    lines = listing(folder)
+    if summary(folder).get("listing") == fingerprint(lines):
+        return ()
+    contents, edits = _compare(build, lines)
+    if not edits:
+        contents.write(states(lines))
+        note(folder, listing=fingerprint(lines))
+    return edits
+
+
+def record_new(contents: Contents) -> None:
+    """Take a new build as it now is."""
+    lines = listing(contents.folder)
+    if summary(contents.folder).get("listing") != fingerprint(lines):
+        present = states(lines)
+        contents.accept(present, contents.differing(present))
+        contents.write(present)
+        note(contents.folder, listing=fingerprint(lines))
+
+
+def _compare(build: store.Record, lines: Sequence[bytes]) -> tuple[Contents, list[Edit]]:
+    folder, present = Path(build["path"]), states(lines)
+    contents, gone = Contents.read(folder), []
+    if contents is None:
+        contents, gone = Contents.of_finished(build, present), _packages_gone(build)
+    return contents, [*contents.edits(present).values(), *gone]
+
+
+def _packages_gone(build: store.Record) -> list[Edit]:
+    """One that was uninstalled took along the list of its files."""
+    from .resolve import name_of  # late, as all of uv is: a run with nothing to do needs none of it
+
+    env = Path(build["path"], "env")
+    site = next(env.glob(_SITE), env.parent)
+    here = {name_of(path.name.partition("-")[0].removesuffix(".egg")) for path in site.glob("*-info")}
+    gone = sorted({name_of(pin) for pin in build["packages"]} - here)
+    return [Edit(str(site / name), "was removed", site.stat().st_mtime) for name in gone]
+
+
+def _overlay_edits(build: store.Record) -> list[Edit]:
+    """An image cannot be edited, but the patched files that are mounted over it can."""
+    folder, edits = Path(build["path"]), []
+    for name, mark in build["seal"].items():
+        path = folder / name
+        if not path.is_file():
+            edits.append(Edit(str(path), "was removed", time.time()))
+        elif store.fingerprint(path) != mark:
+            edits.append(Edit(str(path), "was edited", path.stat().st_mtime))
+    for path in folder.glob("overlay/**/*"):
+        if path.is_file() and str(path.relative_to(folder)) not in build["seal"]:
+            edits.append(Edit(str(path), "was added", path.stat().st_mtime))
+    return edits
+
+
+def keep(layout: Layout, folder: Path, edits: Iterable[Edit]) -> Path | None:
+    """Copy a build's edited files, ahead of deleting them. Returns where to, if there are any."""
+    files = {Path(edit.path): edit.time for edit in edits if os.path.isfile(edit.path) or os.path.islink(edit.path)}
+    if not files:
+        return None
+    kept = layout.edited / f"{folder.name.strip('.')}.{max(files.values()):.0f}"
+    make_folder(kept).chmod(0o700)
+    for path in files:
+        copy = kept / path.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        shutil.copyfile(path, copy, follow_symlinks=False)
+    flush(kept)
+    return kept

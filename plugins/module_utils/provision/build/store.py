@@ -12,7 +12,7 @@ from typing import Any
 
 from ...base import ownership
 from ...base.errors import HearthError
-from ...base.files import digest, locked, make_folder, read_if_sound, read_record, write_record
+from ...base.files import digest, locked, make_folder, read_if_sound, read_record, sync_folder, write_record
 from ...base.layout import Layout
 from .disk import bytes_used
 
@@ -21,9 +21,10 @@ Record = dict[str, Any]
 BUILD_ID = re.compile(ownership.DIGEST)
 RECORD = "build.json"
 _UNFINISHED = ".unfinished"  # shows that a folder with no record is ours
+_ORIGINALS = r"originals/([0-9a-f]{32}|\.[0-9a-f]{32}\.\w+)?"
 _CONTENT = ownership.named(
     r"(env|source|wheels|overlay)/.*",
-    r"originals/([0-9a-f]{32}|\.[0-9a-f]{32}\.\w+)?",
+    _ORIGINALS,
     r"(build|files|integrity)\.json|(requirements|constraints|help)\.txt",
 )
 
@@ -40,23 +41,31 @@ def building(layout: Layout) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def fresh_folder(path: Path) -> Iterator[None]:
-    """An empty folder to build in. After a failure it is gone, and a damaged build that was there is back."""
-    damaged = aside(path)
-    if (path / RECORD).exists():
-        _move_back(path)
-        path.rename(damaged)
-    clear(path)
-    (make_folder(path) / _UNFINISHED).touch()
+def fresh_folder(path: Path) -> Iterator[Path]:
+    """An empty folder in which to make the build for `path`. After a failure it is gone.
+
+    An engine may be running from a build that is there already, so that one stays until its replacement is whole.
+    """
+    place = beside(path) if (path / RECORD).exists() else path
+    clear(beside(path))
+    clear(place)
+    (make_folder(place) / _UNFINISHED).touch()
     try:
-        yield
+        yield place
     except BaseException:
-        clear(path)
-        if damaged.exists() and not path.exists():
-            damaged.rename(path)
+        clear(place)
         raise
-    (path / _UNFINISHED).unlink()
+    (place / _UNFINISHED).unlink()
+    if place != path:
+        _move_back(path)
+        path.rename(aside(path))
+        place.rename(path)
+        sync_folder(path.parent)
     _move_back(path)
+
+
+def beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")
 
 
 def aside(path: Path) -> Path:
@@ -90,14 +99,12 @@ def _is_build(path: Path) -> bool:
     return (path / "env/pyvenv.cfg").exists() and not ownership.strangers(path, _CONTENT)
 
 
-def seal(root: Path, watched: Iterable[Path]) -> dict[str, str | None]:
-    """Fingerprints of the files and folders whose change means that the build is no longer what was recorded."""
-    return {str(path.relative_to(root)): _fingerprint(path) for path in watched}
+def seal(root: Path, patched: Iterable[Path]) -> dict[str, str | None]:
+    """Fingerprints of the files that patches changed, for which no wheel or image vouches."""
+    return {str(path.relative_to(root)): fingerprint(path) for path in patched}
 
 
-def _fingerprint(path: Path) -> str | None:
-    if path.is_dir():
-        return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
+def fingerprint(path: Path) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else None
 
 
@@ -110,14 +117,19 @@ def finished(layout: Layout, build_id: str) -> Record | None:
     return record
 
 
-def is_sealed(record: Record) -> bool:
-    path = Path(record["path"])
-    return bool(seal(path, [path / name for name in record["seal"]]) == record["seal"])
+def drop_originals(path: Path) -> None:
+    """Free the copies from which 0.2.0 repaired a build."""
+    ownership.sweep(path, ownership.named(_ORIGINALS))
+
+
+def names(layout: Layout) -> list[str]:
+    """Of every build, half-finished ones too."""
+    return sorted(path.name for path in layout.builds.glob("*") if _is_build(path))
 
 
 def stored(layout: Layout) -> list[dict[str, Any]]:
-    """Every build, half-finished ones too. `bytes` counts files that it shares with other builds and the cache."""
-    paths = sorted(filter(_is_build, layout.builds.glob("*")))
+    """Every build. `bytes` counts files that it shares with other builds and the cache."""
+    paths = [layout.builds / name for name in names(layout)]
     return [{"id": path.name, "path": str(path), "bytes": bytes_used(path)} for path in paths]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...base.errors import HearthError
 from ...model.release import StoredRelease, has_no_callers
 from ..change import attempt, loading
+from ..change.obstacles import edited_builds
 from ..change.routing import current_routes
 from ..release.folders import edited_folders
 from . import lifecycle, standby
@@ -47,9 +48,8 @@ def _warn_of_edits(run: StepRun) -> None:
         return
     if machine.servers.inspect(release).occupies:
         return
-    for edit in edited_folders(machine, release):
+    for edit in [*edited_folders(machine, release), *edited_builds(machine, [release])]:
         _warn(run, f"{edit}. The engine loads what is there now.")
-    run.say(*machine.builds.mend(machine.layout, release.engine["build"]))
 
 
 def _is_worth_clearing_away(run: StepRun, error: HearthError) -> bool:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.machine import Machine
-from ...model.release import AdoptedServer, Release
+from ...model.release import AdoptedServer, Release, StoredRelease
 from ...model.specs import rendezvous
 from ...provision.gpu import occupancy
 from ..generation.state import Generation, Member, load_state, started
@@ -35,6 +35,13 @@ def obstacles(machine: Machine, target: Generation, committed: Generation, chang
 def obstacles_to_restart(machine: Machine, name: str, member: Member) -> list[str]:
     """What would keep a service from starting again once it has been stopped."""
     return _Host(machine, load_state(machine).current, None).against(name, member, anew=True)
+
+
+def edited_builds(machine: Machine, releases: Iterable[Release]) -> list[str]:
+    """A clause for each of their builds that has been edited."""
+    names = {each.engine["build"] for each in releases if isinstance(each, StoredRelease)}
+    found = {name: machine.builds.inspect(machine.layout, name) for name in sorted(names)}
+    return [f"build {name} is not what was built: {it.describe()}" for name, it in found.items() if it.edits]
 
 
 def ports_taken(snapshot: Snapshot, release: Release) -> Iterator[str]:

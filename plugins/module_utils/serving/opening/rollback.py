@@ -17,11 +17,11 @@ from ..change.lease import load_change, save_change, seize, take_over
 from ..change.liveness import is_hung
 from ..change.loading import last_loaded
 from ..change.model import GUARD, Change
-from ..change.obstacles import obstacles
+from ..change.obstacles import edited_builds, obstacles
 from ..change.planning import Snapshot, plan_change
 from ..change.rollback_mark import leave_mark
 from ..generation import history
-from ..generation.state import Generation, load_state, save_state
+from ..generation.state import Generation, load_state, save_state, started
 from ..release.store import load_releases
 from ..reports.overview import overview
 from ..reports.preview import preview
@@ -119,7 +119,24 @@ def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decisi
         why = f"Generation {state.committed} has nothing before it, and stays. The run that prepares another is ended."
         decision = history.Decision(state.current, why)
     _require_startable(machine, decision.target, state.current, change)
-    return decision
+    return _minding_edits(machine, decision, asked, is_move=decision.target != state.current)
+
+
+def _minding_edits(machine: Machine, decision: history.Decision, asked: Rollback, is_move: bool) -> history.Decision:
+    """An edit may keep an engine from starting, so nothing that serves is given up for one unless a person says so."""
+    releases, target = load_releases(machine), decision.target
+    wanted = [releases[each["release"]] for each in started(target).values() if each["release"] in releases]
+    edited = "; ".join(edited_builds(machine, [each for each in wanted if not machine.servers.inspect(each).occupies]))
+    if not edited:
+        return decision
+    if is_move and asked.to is None and not asked.undoing:
+        raise HearthError(
+            f"The way back would run code that was never proven, so nothing was changed: {edited}.\n"
+            "A rollback uses no network, and cannot make a build again. site.yml can, with the inventory to go back "
+            "to. To start the edited code instead, name its generation, which status.yml lists: "
+            "-e promote_rollback_to=N, or on the host systemctl start hearth-rollback@N."
+        )
+    return history.Decision(target, f"{decision.why}\nWARNING: {edited}. Only site.yml can make it again.")
 
 
 def _require_startable(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> None:
