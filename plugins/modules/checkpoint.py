@@ -114,6 +114,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
+from ..module_utils.base import defaults
 from ..module_utils.base.modules import failing
 from ..module_utils.model.specs import CheckpointSpec
 from ..module_utils.provision.checkpoint.api import ensure, keep
@@ -123,17 +124,17 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "repo": {"type": "str"},
-            "revision": {"type": "str", "default": "main"},
+            "revision": {"type": "str", "default": defaults.CHECKPOINT_REVISION},
             "store": {"type": "path"},
             "path": {"type": "path"},
-            "refresh": {"type": "bool", "default": False},
-            "verify": {"type": "str", "choices": ["quick", "full"], "default": "quick"},
+            "refresh": {"type": "bool", "default": defaults.CHECKPOINT_REFRESH},
+            "verify": {"type": "str", "choices": ["quick", "full"], "default": defaults.CHECKPOINT_VERIFY},
             "endpoint": {"type": "str"},
             "token": {"type": "str", "no_log": True, "fallback": (env_fallback, ["HF_TOKEN"])},
             "mirrors": {"type": "list", "elements": "str", "default": []},
-            "stall_timeout": {"type": "float", "default": 60},
-            "retries": {"type": "int", "default": 5},
-            "connections": {"type": "int", "default": 8},
+            "stall_timeout": {"type": "float", "default": defaults.CHECKPOINT_STALL_TIMEOUT},
+            "retries": {"type": "int", "default": defaults.CHECKPOINT_RETRIES},
+            "connections": {"type": "int", "default": defaults.CHECKPOINT_CONNECTIONS},
             "proxy": {"type": "str", "no_log": True},
             "no_proxy": {"type": "str"},
             "ca_file": {"type": "path"},

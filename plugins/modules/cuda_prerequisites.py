@@ -36,13 +36,15 @@ packages:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.base import defaults
 from ..module_utils.base.modules import failing
 from ..module_utils.provision.cuda import prerequisites
 
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={"system_packages": {"type": "bool", "default": True}}, supports_check_mode=True
+        argument_spec={"system_packages": {"type": "bool", "default": defaults.CUDA_SYSTEM_PACKAGES}},
+        supports_check_mode=True,
     )
     with failing(module, OSError):
         packages = prerequisites.ensure_packages(module.check_mode) if module.params["system_packages"] else []

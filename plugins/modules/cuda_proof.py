@@ -60,6 +60,7 @@ not_run:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.agent.machine import roots
+from ..module_utils.base import defaults
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
 from ..module_utils.provision.cuda import api, proof
@@ -68,8 +69,8 @@ from ..module_utils.provision.cuda import api, proof
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "version": {"type": "str", "default": api.DEFAULT_VERSION},
-            "source": {"type": "str", "choices": list(api.SOURCES), "default": "auto"},
+            "version": {"type": "str", "default": defaults.CUDA_VERSION},
+            "source": {"type": "str", "choices": list(api.SOURCES), "default": defaults.CUDA_SOURCE},
             "home": {"type": "str", "default": ""},
             "layout": {"type": "dict", "default": {}},
             "architectures": {"type": "list", "elements": "str", "default": []},

@@ -143,6 +143,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.agent.machine import roots
+from ..module_utils.base import defaults
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing
 from ..module_utils.provision.build import api, web
@@ -172,7 +173,7 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "engine": {"type": "dict", "default": {}},
-            "refresh": {"type": "bool", "default": False},
+            "refresh": {"type": "bool", "default": defaults.SGLANG_BUILD_REFRESH},
             "index_url": {"type": "str", "no_log": True},
             "find_links": {"type": "list", "elements": "str", "default": [], "no_log": True},
             "environment": {"type": "dict", "default": {}, "no_log": True},
@@ -181,7 +182,7 @@ def main() -> None:
             "export_packages": {"type": "list", "elements": "str", "default": []},
             "cache_dir": {"type": "path"},
             "cuda_home": {"type": "path"},
-            "max_jobs": {"type": "int", "default": 0},
+            "max_jobs": {"type": "int", "default": defaults.SGLANG_BUILD_MAX_JOBS},
             "layout": {"type": "dict", "default": {}},
         },
         supports_check_mode=True,

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from . import defaults
+
 SERVICE_USER = "sglang"
 CONFIG = Path("/etc/hearth/host.json")
 GUARD_UNIT = "hearth-guard.service"
@@ -21,9 +23,9 @@ VERIFY_CODE = ("sha256sum", "--check", "--strict", "--status", CHECKSUMS)
 class Layout:
     """The three movable roots, and the two that systemd fixes."""
 
-    opt: Path = Path("/opt/hearth")
-    state: Path = Path("/var/lib/hearth")
-    cache: Path = Path("/var/cache/hearth")
+    opt: Path = Path(defaults.HEARTH_OPT_DIR)
+    state: Path = Path(defaults.HEARTH_STATE_DIR)
+    cache: Path = Path(defaults.HEARTH_CACHE_DIR)
     run: Path = Path("/run/hearth")
     units: Path = Path("/etc/systemd/system")
 

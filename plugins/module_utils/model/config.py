@@ -5,29 +5,30 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ..base import defaults
 from ..base.files import FORMAT, from_record
 from ..base.layout import Layout
 
 
 @dataclass(frozen=True)
 class HostConfig:
-    """Times are seconds. The defaults are those of the role sglang_service."""
+    """Times are seconds."""
 
     layout: Layout = field(default_factory=Layout)
-    start_timeout: float = 3600
-    stall_timeout: float = 300
-    drain_timeout: float = 300
-    rollback_drain_timeout: float = 20
-    stop_timeout: float = 60
-    all_reduce_timeout: float = 120
-    lease: float = 60
-    watchdog_interval: float = 30
-    watchdog_timeout: float = 120
-    watchdog_failures: int = 3
-    standby_seconds: float = 86400
-    standby_ranks: bool = False
-    hold_cold_starts: bool = False
-    read_ahead: bool = True
+    start_timeout: float = defaults.SGLANG_SERVICE_START_TIMEOUT
+    stall_timeout: float = defaults.SGLANG_SERVICE_STALL_TIMEOUT
+    drain_timeout: float = defaults.SGLANG_SERVICE_DRAIN_TIMEOUT
+    rollback_drain_timeout: float = defaults.SGLANG_SERVICE_ROLLBACK_DRAIN_TIMEOUT
+    stop_timeout: float = defaults.SGLANG_SERVICE_STOP_TIMEOUT
+    all_reduce_timeout: float = defaults.SGLANG_SERVICE_ALL_REDUCE_TIMEOUT
+    lease: float = defaults.SGLANG_SERVICE_LEASE
+    watchdog_interval: float = defaults.SGLANG_SERVICE_WATCHDOG_INTERVAL
+    watchdog_timeout: float = defaults.SGLANG_SERVICE_WATCHDOG_TIMEOUT
+    watchdog_failures: int = defaults.SGLANG_SERVICE_WATCHDOG_FAILURES
+    standby_seconds: float = defaults.SGLANG_SERVICE_STANDBY_SECONDS
+    standby_ranks: bool = defaults.SGLANG_SERVICE_STANDBY_RANKS
+    hold_cold_starts: bool = defaults.SGLANG_SERVICE_HOLD_COLD_STARTS
+    read_ahead: bool = defaults.SGLANG_SERVICE_READ_AHEAD
     notify_command: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)  # preflight_ignore, which also holds for the waits for a card
     format: int = FORMAT  # in which records are written: the newest that the running guard reads

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes these.
+# Written by `make docs` from the argument specs. Edit those, not this file.
 acceptance_services: []
 acceptance_url: ""
 acceptance_model: ""

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each variable.
+# Written by `make docs` from the argument specs. Edit those, not this file.
 checkpoint_repo: ""
 checkpoint_revision: main
 checkpoint_path: ""

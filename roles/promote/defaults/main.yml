@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes these.
+# Written by `make docs` from the argument specs. Edit those, not this file.
 promote_approval: none
 promote_approval_expiry: 3600
 promote_approve: ""

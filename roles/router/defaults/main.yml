@@ -1,5 +1,5 @@
 ---
-# Described in meta/argument_specs.yml.
+# Written by `make docs` from the argument specs. Edit those, not this file.
 router_listen: 127.0.0.1
 router_port: 8000
 router_api_keys: []

@@ -1,4 +1,5 @@
 ---
+# Written by `make docs` from the argument specs. Edit those, not this file.
 sglang_build_engine: {}
 sglang_build_refresh: false
 sglang_build_index_url: ""

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes these.
+# Written by `make docs` from the argument specs. Edit those, not this file.
 sglang_service_start_timeout: 3600
 sglang_service_stall_timeout: 300
 sglang_service_drain_timeout: 300

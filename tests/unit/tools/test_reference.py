@@ -1,7 +1,6 @@
 import pytest
-import yaml
 
-from tools import reference
+from tools import defaults, reference
 from tools.checkout import ROOT
 
 ROLES = sorted(path.parent for path in ROOT.glob("roles/*/tasks"))
@@ -12,15 +11,21 @@ def test_the_variable_reference_is_current():
     assert current, "docs/variables.md is out of date. Run: make docs"
 
 
+def test_every_copy_of_a_default_is_current():
+    stale = [path.name for path, content in defaults.render().items() if path.read_text() != content]
+    assert stale == [], "Run: make docs"
+
+
+def test_a_changed_default_reaches_a_module_s_documentation():
+    text = "options:\n  path:\n    type: str\n  port:\n    type: int\n    default: 1\n  own:\n    default: 1\n"
+    written = defaults._documentation(text, "router", {"router_path": "a", "router_port": "2"})
+    assert written == text.replace("int\n    default: 1", 'int\n    default: "2"')
+
+
 @pytest.mark.parametrize("role", ROLES, ids=lambda role: role.name)
-def test_defaults_agree_with_the_argument_specs(role):
+def test_every_variable_is_described(role):
     specs = reference.options(role / "meta/argument_specs.yml")
-    path = role / "defaults/main.yml"
-    defaults = (yaml.safe_load(path.read_text()) if path.exists() else None) or {}
-    assert set(defaults) <= set(specs), "these defaults have no argument spec"
     assert [name for name, option in specs.items() if not option.get("description")] == []
-    # Ansible applies defaults/main.yml, and our plugins the specs: a difference would be two behaviours.
-    assert {name: defaults.get(name) for name in specs} == {name: specs[name].get("default") for name in specs}
 
 
 def test_roles_that_share_a_variable_give_it_one_default():

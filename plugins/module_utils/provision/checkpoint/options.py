@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...base import defaults
 from ...base.errors import HearthError
 from ...model.specs import CheckpointSpec
 
@@ -22,7 +23,7 @@ def repo_and_revision(spec: CheckpointSpec) -> tuple[str, str]:
     repo = str(spec.get("repo") or "").strip()
     if not _REPO.fullmatch(repo) or "--" in repo or ".." in repo:
         raise HearthError(f"{repo!r} is not a model's name. Write it as org/name, as in Qwen/Qwen3-8B.")
-    revision = str(spec.get("revision") or "main").strip()
+    revision = str(spec.get("revision") or defaults.CHECKPOINT_REVISION).strip()
     if COMMIT.fullmatch(revision.lower()):
         return repo, revision.lower()
     if re.search(r"^[./]|^$|\.\.|[\x00-\x20\x7f~^:?*\[\\]", revision):
@@ -49,7 +50,7 @@ class Options:
         token = _text(settings, "token", "HF_TOKEN")
         if not re.fullmatch(r"[!-~]*", token):
             raise HearthError("The hub token holds a space or a character outside ASCII. Copy it again.")
-        verify = _text(settings, "verify") or "quick"
+        verify = _text(settings, "verify") or defaults.CHECKPOINT_VERIFY
         if verify not in ("quick", "full"):
             raise HearthError(f"checkpoint_verify is {verify!r}. Use quick or full.")
         mirrors = settings.get("mirrors") or []
@@ -61,9 +62,9 @@ class Options:
             ca_file=_text(settings, "ca_file", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
             mirrors=tuple(_mirror(str(each)) for each in ([mirrors] if isinstance(mirrors, str) else mirrors)),
             verify=verify,
-            stall_timeout=_number(settings, "stall_timeout", 60, least=0.1),
-            retries=int(_number(settings, "retries", 5, least=0)),
-            connections=int(_number(settings, "connections", 8, least=1)),
+            stall_timeout=_number(settings, "stall_timeout", defaults.CHECKPOINT_STALL_TIMEOUT, least=0.1),
+            retries=int(_number(settings, "retries", defaults.CHECKPOINT_RETRIES, least=0)),
+            connections=int(_number(settings, "connections", defaults.CHECKPOINT_CONNECTIONS, least=1)),
         )
 
 

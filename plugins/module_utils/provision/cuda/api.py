@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...base import defaults
 from ...base.errors import HearthError
 from ...base.files import digest, read_if_sound
 from ...base.layout import Layout
@@ -18,7 +19,6 @@ from ...model.specs import Finding
 from ..driver.distributions import identify
 from ..gpu.system import toolkit_version
 
-DEFAULT_VERSION = "13.0"
 NOT_PACKAGED = {("debian13", "13.0")}  # that folder of NVIDIA's repository starts at 13.1
 SOURCES = ("auto", "repository", "wheels", "existing")
 DISK = {"wheels": 2 * 10**9, "repository": 8 * 10**9}  # upper estimates, with the downloads
@@ -29,7 +29,7 @@ PARTS = (
 
 
 def version(settings: Mapping[str, Any]) -> str:
-    wanted = str(settings.get("version") or DEFAULT_VERSION)
+    wanted = str(settings.get("version") or defaults.CUDA_VERSION)
     if not re.fullmatch(r"13\.\d+", wanted):
         raise HearthError(f'cuda_version is {wanted!r}. Give a minor version of CUDA 13 in quotes, such as "13.0".')
     return wanted
@@ -37,12 +37,12 @@ def version(settings: Mapping[str, Any]) -> str:
 
 def source(layout: Layout, settings: Mapping[str, Any], root: Path = ROOT) -> str:
     """`auto` is NVIDIA's repository, unless that lacks the toolkit and the host has none in its place."""
-    wanted = settings.get("source") or "auto"
+    wanted = settings.get("source") or defaults.CUDA_SOURCE
     if wanted not in SOURCES:
         raise HearthError(f"cuda_source is {wanted!r}. Choose one of {', '.join(SOURCES)}.")
     if wanted != "auto":
         return wanted
-    if not settings.get("manage", True) or _is_packaged(settings, root):
+    if not settings.get("manage", defaults.CUDA_MANAGE) or _is_packaged(settings, root):
         return "repository"
     # A toolkit that appears beside our wheels must not move the releases to it.
     theirs, ours = Path(f"/usr/local/cuda-{version(settings)}"), layout.opt / "cuda" / version(settings)

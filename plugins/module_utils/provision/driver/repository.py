@@ -5,13 +5,14 @@ from __future__ import annotations
 import platform
 from pathlib import Path
 
+from ...base import defaults
 from ...base.errors import HearthError
 from ...base.system.os_release import os_release
 from ...base.system.packages import api as packages
 from ...base.system.packages.manager import Manager, Source
 from .distributions import ARCHITECTURES, CONTAINER_KEY, SUPPORTED, Distribution, identify
 from .hostconfig import HEADER
-from .settings import CONTAINER_URL, NVIDIA_URL, Settings
+from .settings import Settings
 
 NAME = "hearth-nvidia"
 # apt refuses to run when one address has two keyrings, so NVIDIA's address gets the path that cuda-keyring uses.
@@ -51,7 +52,7 @@ def source_for(distribution: Distribution, settings: Settings) -> Source:
         [settings.key_fingerprint or distribution.key.fingerprint],
         ("nvidia_driver_repository_url", "nvidia_driver_key_fingerprint"),
         HEADER,
-        keyring=_KEYRING if url.startswith(NVIDIA_URL) else None,
+        keyring=_KEYRING if url.startswith(defaults.NVIDIA_DRIVER_REPOSITORY_URL) else None,
         preferences={Path("/etc/apt/preferences.d/hearth-nvidia-repository"): _PRIORITY.encode()},
         options="excludepkgs=*nvidia*-[0-9][0-9][0-9].*,cuda-drivers*,libnvsdm*\n",
     )
@@ -60,7 +61,8 @@ def source_for(distribution: Distribution, settings: Settings) -> Source:
 def _container_source(distribution: Distribution, settings: Settings) -> Source:
     """The container toolkit's own apt repository. A mirror that signs with its own key does so for both."""
     top, folder = settings.container_repository_url, {"x86_64": "amd64", "aarch64": "arm64"}[distribution.machine]
-    key_url, fingerprint = (settings.key_url, settings.key_fingerprint) if top != CONTAINER_URL else ("", "")
+    is_mirror = top != defaults.NVIDIA_DRIVER_CONTAINER_REPOSITORY_URL
+    key_url, fingerprint = (settings.key_url, settings.key_fingerprint) if is_mirror else ("", "")
     key = (key_url or f"{top}/{CONTAINER_KEY.file}", [fingerprint or CONTAINER_KEY.fingerprint])
     variables = ("nvidia_driver_container_repository_url", "nvidia_driver_key_fingerprint")
     return Source(f"{NAME}-container", "NVIDIA containers", f"{top}/stable/deb/{folder}", *key, variables, HEADER)

@@ -8,12 +8,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...base import defaults
 from ...base.errors import HearthError
 from ...base.versions import numbers
 from .family import branch
 
-NVIDIA_URL = "https://developer.download.nvidia.com/compute/cuda/repos"
-CONTAINER_URL = "https://nvidia.github.io/libnvidia-container"
 FLAVOURS = ["auto", "open", "proprietary"]
 FABRIC_MANAGER = ["auto", "always", "never"]
 OLDEST_BRANCH = 580  # the first that runs CUDA 13
@@ -21,20 +20,20 @@ OLDEST_BRANCH = 580  # the first that runs CUDA 13
 
 @dataclass(frozen=True)
 class Settings:
-    manage: bool = True
+    manage: bool = defaults.NVIDIA_DRIVER_MANAGE
     version: str = ""
-    minimum_version: str = "580"
-    flavour: str = "auto"
-    fabric_manager: str = "auto"
-    persistence: bool = True
-    allow_live_change: bool = False
-    reboot: bool = False
-    repository_url: str = NVIDIA_URL
-    container_toolkit: bool = False
-    container_repository_url: str = CONTAINER_URL
+    minimum_version: str = defaults.NVIDIA_DRIVER_MINIMUM_VERSION
+    flavour: str = defaults.NVIDIA_DRIVER_FLAVOUR
+    fabric_manager: str = defaults.NVIDIA_DRIVER_FABRIC_MANAGER
+    persistence: bool = defaults.NVIDIA_DRIVER_PERSISTENCE
+    allow_live_change: bool = defaults.NVIDIA_DRIVER_ALLOW_LIVE_CHANGE
+    reboot: bool = defaults.NVIDIA_DRIVER_REBOOT
+    repository_url: str = defaults.NVIDIA_DRIVER_REPOSITORY_URL
+    container_toolkit: bool = defaults.NVIDIA_DRIVER_CONTAINER_TOOLKIT
+    container_repository_url: str = defaults.NVIDIA_DRIVER_CONTAINER_REPOSITORY_URL
     key_url: str = ""
     key_fingerprint: str = ""
-    timeout: int = 3600
+    timeout: int = defaults.NVIDIA_DRIVER_TIMEOUT
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Settings:

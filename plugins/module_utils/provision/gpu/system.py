@@ -10,6 +10,7 @@ from typing import Any
 
 from ...base.commands import run
 from ...base.errors import HearthError
+from ...base.layout import Layout
 from ...base.system.processes import ROOT, read
 
 VERSION = r"\d{3,}\.\d+(?:\.\d+)?"
@@ -62,7 +63,7 @@ def toolkit_version(home: Path) -> str | None:
     return f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}" if found else None
 
 
-def toolkits(root: Path = ROOT, opt: Path = Path("/opt/hearth")) -> list[dict[str, str]]:
+def toolkits(root: Path = ROOT, opt: Path = Layout.opt) -> list[dict[str, str]]:
     """Toolkits in NVIDIA's usual place, in ours, and on the path."""
     homes = [*root.glob("usr/local/cuda*"), *(root / opt.relative_to("/")).glob("cuda/[0-9]*")]
     nvcc = shutil.which("nvcc") if root == ROOT else None

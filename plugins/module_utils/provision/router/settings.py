@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+from ...base import defaults
 from ...base.errors import HearthError
 
 LOOPBACK = "127.0.0.1"
@@ -48,27 +49,27 @@ class Listener(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    listen: str = LOOPBACK
-    port: int = 8000
+    listen: str = defaults.ROUTER_LISTEN
+    port: int = defaults.ROUTER_PORT
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     admin_keys: tuple[str, ...] = field(default=(), repr=False)
     cors_origins: tuple[str, ...] = ()
-    allow_open: bool = False
+    allow_open: bool = defaults.ROUTER_ALLOW_OPEN
     tls_certificate: str = ""
     tls_key: str = ""
-    local_port: int = 8099
-    max_body_mb: int = 100
-    max_requests: int = 1024
-    max_large_requests: int = 64
-    max_requests_per_key: int = 0
-    timeout: int = 3600
-    hold_timeout: int = 300
-    max_held_requests: int = 256
-    max_held_large_requests: int = 16
-    metrics_listen: str = LOOPBACK
-    metrics_port: int = 0
-    access_log: bool = False
-    nginx_repository: str = "https://nginx.org"
+    local_port: int = defaults.ROUTER_LOCAL_PORT
+    max_body_mb: int = defaults.ROUTER_MAX_BODY_MB
+    max_requests: int = defaults.ROUTER_MAX_REQUESTS
+    max_large_requests: int = defaults.ROUTER_MAX_LARGE_REQUESTS
+    max_requests_per_key: int = defaults.ROUTER_MAX_REQUESTS_PER_KEY
+    timeout: int = defaults.ROUTER_TIMEOUT
+    hold_timeout: int = defaults.ROUTER_HOLD_TIMEOUT
+    max_held_requests: int = defaults.ROUTER_MAX_HELD_REQUESTS
+    max_held_large_requests: int = defaults.ROUTER_MAX_HELD_LARGE_REQUESTS
+    metrics_listen: str = defaults.ROUTER_METRICS_LISTEN
+    metrics_port: int = defaults.ROUTER_METRICS_PORT
+    access_log: bool = defaults.ROUTER_ACCESS_LOG
+    nginx_repository: str = defaults.ROUTER_NGINX_REPOSITORY
     nginx_key_fingerprint: str = ""
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # no variable: the controller adds it
     aside: bool = field(default=False, repr=False)  # nor this: an adopted server has the port
