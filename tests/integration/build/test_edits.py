@@ -112,6 +112,7 @@ def test_an_engine_can_go_on_importing_while_its_build_is_made_again_with_the_sa
 def test_an_edit_that_only_the_cache_still_has_stays_out_of_a_new_build(layout, settings):
     record = api.ensure(SPEC, layout, settings)
     (site(record) / "helper.py").write_text("A = 2\n")
+    os.utime(site(record) / "helper.py", (2**32, 2**32))  # a time in the future does not pass for a fresh file
     api.remove(layout, record["id"])
     assert texts(layout.edited, "helper.py") == texts(uv.cache_folder(layout, {}), "helper.py") == {"A = 2\n"}
     api.ensure(PATCHED, layout, settings)

@@ -1,11 +1,14 @@
 """The guard's code after a power cut."""
 
+import json
 import os
 
 import pytest
+from ansible.module_utils.testing import patch_module_args
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import setup
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import table
 from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
+from ansible_collections.hearth.sglang.plugins.modules import agent
 
 from tests.unit.agent.filled import archive
 
@@ -35,6 +38,16 @@ def test_damage_is_noticed_and_repaired(bare, pattern, damage):
     assert not setup.is_installed(bare.machine.config, VERSION)
     setup.install(bare.machine.config, VERSION, archive())
     assert setup.is_installed(bare.machine.config, VERSION) and path.stat().st_size == size
+
+
+def test_a_task_does_not_use_damaged_code(bare, monkeypatch, capsys):
+    bare.set_up()
+    folder = bare.layout.opt / "agent" / VERSION
+    (folder / "hearth/guard/main.py").write_text("")
+    monkeypatch.setattr(agent, "installed", lambda _version: folder)
+    with patch_module_args({"operation": "Survey", "request": "{}", "version": VERSION}), pytest.raises(SystemExit):
+        agent.main()
+    assert json.loads(capsys.readouterr().out).keys().isdisjoint({"reply", "failed"})  # so the module host is sent
 
 
 def test_an_unexpected_exception_is_named(monkeypatch):

@@ -10,6 +10,7 @@ import csv
 import hashlib
 import json
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -47,8 +48,8 @@ def states(lines: Iterable[bytes]) -> dict[str, State]:
     """Read what `integrity.listing` returned."""
     found = {}
     for line in lines:
-        mode, size, time, names = os.fsdecode(line).split(" ", 3)
-        seconds, _dot, fraction = time.partition(".")
+        mode, size, written, names = os.fsdecode(line).split(" ", 3)
+        seconds, _dot, fraction = written.partition(".")
         path, _slashes, link = names[2:].partition("//")
         found[path] = State(int(mode, 8), int(size), int(seconds) * SECOND + int(fraction[:9]), link)
     return found
@@ -87,8 +88,8 @@ class Contents:
 
     @classmethod
     def of_installed(cls, folder: Path, present: Present, began: int) -> Contents:
-        """For an environment that uv has just filled. An older file came from its cache, and may be edited."""
-        contents = cls._of_wheels(folder, present, began)
+        """For an environment that uv has filled since `began`. An older file came from its cache, and may be edited."""
+        contents = cls._of_wheels(folder, present, fresh=range(began, time.time_ns()))
         contents.accept(present, present.keys() - contents.rows)
         return contents
 
@@ -96,7 +97,7 @@ class Contents:
     def of_finished(cls, build: store.Record, present: Present) -> Contents:
         """For a build whose files.json is lost or was never made: its wheels and its own record still tell."""
         folder = Path(build["path"])
-        contents = cls._of_wheels(folder, present, float("inf"))
+        contents = cls._of_wheels(folder, present, fresh=range(0))
         ended = min(path.stat().st_mtime_ns for path in (folder / store.RECORD, *folder.glob("help.txt")))
         contents.accept(present, [name for name in present.keys() - contents.rows if present[name].time <= ended])
         for sealed, mark in build["seal"].items():
@@ -108,12 +109,12 @@ class Contents:
         return contents
 
     @classmethod
-    def _of_wheels(cls, folder: Path, present: Present, fresh_since: float) -> Contents:
+    def _of_wheels(cls, folder: Path, present: Present, fresh: range) -> Contents:
         """By the wheels' own records. A file is not read if uv has just unpacked it, or another build knows it."""
         contents, known = cls(folder, {}), _known_to_builds(folder.parent)
         for name, claims in _claims(folder / "env").items():
             state, first = present.get(name, _WRONG), claims[0]
-            if state.time >= fresh_since:
+            if state.time in fresh:
                 as_claimed = len(claims) == 1 and state.size == first.size
                 row = Row(state, first.hash if as_claimed else hash_file(contents.path(name)), first.package)
             elif (name, state.time) in known:
