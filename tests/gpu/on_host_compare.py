@@ -7,11 +7,12 @@ from pathlib import Path
 
 from on_host import live
 
-# Its imports take longer than a run.
+# Its imports take longer than a run. It has been renamed, so the build is asked which name it has.
 IN_ONE_PROCESS = """
-import json, runpy, sys
+import importlib.util, json, runpy, sys
+module = next(filter(importlib.util.find_spec, ["sglang.benchmark.server_traffic", "sglang.bench_serving"]))
 for sys.argv[1:] in json.loads(sys.argv[1]):
-    runpy.run_module("sglang.bench_serving", run_name="__main__")
+    runpy.run_module(module, run_name="__main__")
 """
 
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from . import words
 from .core import Engine, log
 from .web import Server
 
@@ -23,7 +24,7 @@ SIOCGIFADDR = 0x8915
 def _load(seconds: float) -> None:
     started = time.monotonic()
     while (spent := time.monotonic() - started) < seconds:
-        log(f"Loading safetensors checkpoint shards: {100 * spent / seconds:.0f}% Completed")
+        log(f"{words.SHARDS}: {100 * spent / seconds:.0f}% Completed")
         time.sleep(min(0.5, seconds - spent))
 
 
@@ -37,9 +38,9 @@ def _read_weights(folder: Path) -> None:
 def _allocate_host_cache(engine: Engine) -> None:
     size, ranks = engine.settings["hicache_size"], engine.settings["tp_size"] // engine.settings["nnodes"]
     for _rank in range(ranks if size else 0):
-        log(f"Allocating {size:.2f} GB host memory for hierarchical KV cache.")
+        log(words.HOST_POOL.format("kv", 4 * engine.device_tokens, f"{size:.2f}"))
         if "cache_twice" in engine.faults:
-            log(f"Allocating {size:.2f} GB host memory for hierarchical Mamba cache (layout=layer_first).")
+            log(words.STATE_POOL.format(f"{size:.2f}", 64, "layer_first"))
 
 
 def _gloo_address() -> str:
@@ -70,7 +71,7 @@ def _rendezvous(engine: Engine) -> list[socket.socket]:
     """Meet the other nodes, then connect at the address that rank 0 offers, for as long as both ends live."""
     host, _colon, port = engine.settings["dist_init_addr"].rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    log(f"Init torch distributed begin: rank {engine.settings['node_rank']} of {engine.settings['nnodes']}")
+    log(words.CONNECTING)
     if not engine.settings["node_rank"]:
         store = socket.create_server(("", int(port)), family=family)
         with socket.create_server((_gloo_address(), 0)) as gloo:
@@ -96,7 +97,7 @@ def _die_with(peer: socket.socket, engine: Engine) -> None:
         peer.recv(1)
     finally:
         if not engine.draining:
-            log("Scheduler hit an exception: RuntimeError: Connection closed by peer")
+            log(words.CRASH.format("RuntimeError: Connection closed by peer"))
             os._exit(1)
 
 
@@ -105,21 +106,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         engine = Engine(sys.argv[1:] if argv is None else argv)
     except (OSError, ValueError) as error:
         sys.exit(f"sglang serve: error: {error}")
-    log(f"server_args={engine.settings}")  # keys and all, as SGLang does before 1.0.1
+    log(words.SETTINGS.format(engine.settings))  # keys and all, as SGLang does before 1.0.1
     if "hang_on_start" in engine.faults:
         threading.Event().wait()
-    log(f"Load weight begin. model_path={engine.settings['model_path']}")
+    log(words.LOADING.format("78.00"))
     _load(float(os.environ.get("DOUBLE_START_SECONDS", "0")))
     if os.environ.get("DOUBLE_READS_WEIGHTS"):
         _read_weights(Path(engine.settings["model_path"]))
+    log(words.LOADED)
     if "crash_on_start" in engine.faults:
-        log("Scheduler hit an exception: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
+        log(words.CRASH.format("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"))
         sys.exit(1)
     _allocate_host_cache(engine)
     if "needs_real_weights" in engine.faults and engine.settings.get("load_format") == "dummy":
         sys.exit("KeyError: 'weight_scale_2'")
     if engine.settings["mem_fraction_static"] < 0.01:
-        print("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.", flush=True)
+        print(f"RuntimeError: {words.NO_ROOM}", flush=True)
         os.kill(os.getpid(), signal.SIGKILL)
     engine.ready = bool(engine.settings["node_rank"])
     try:
@@ -137,11 +139,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, drain)
     engine.ready = True
     log(f"Uvicorn running on http://{engine.settings['host']}:{server.server_address[1]}")
-    log("The server is fired up and ready to roll!")
+    log(words.READY)
     # Like SGLang, it takes new requests while it drains.
     while not engine.draining or engine.counts["in_flight"]:
         time.sleep(0.1)
-    log("Gracefully exiting... Remaining number of requests 0.")
+    log(words.DRAINING.format(0))
     if "kills_itself" in engine.faults:
         os.kill(os.getpid(), signal.SIGKILL)
     return 0

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from . import words
 from .core import Engine, log
 
 ALL_TAGS = ("kv_cache", "weights", "cuda_graph")
@@ -16,7 +17,7 @@ _SCHEDULER = threading.Lock()  # it takes one request at a time
 
 
 def _die(error: str) -> None:
-    log(f"Scheduler hit an exception: {error}")
+    log(words.CRASH.format(error))
     os._exit(0)
 
 
@@ -42,7 +43,7 @@ def command(engine: Engine, path: str, body: dict[str, Any]) -> tuple[int, Any]:
 
 def _sleep(engine: Engine, tags: set[str]) -> None:
     if engine.counts["in_flight"]:
-        _die("AssertionError: release_memory_occupation should be called only when server is idle.")
+        _die(f"AssertionError: {words.NOT_IDLE}")
     saves = engine.settings.get("enable_memory_saver")
     if saves and engine.offloaded & tags:
         _die("[torch_memory_saver.cpp] Cannot pause allocation that is not active.")

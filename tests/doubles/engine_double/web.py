@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from . import access, faults, pooling, sleep
+from . import access, faults, pooling, sleep, words
 from .chat import Chat, Completion, Event
 from .core import Engine, Refusal, log
 from .prefixes import tokenize
@@ -129,7 +129,7 @@ class Handler(BaseHTTPRequestHandler):
         engine = self.server.engine
         engine.last_body_sha256 = hashlib.sha256(raw).hexdigest()
         if "crash_on_first_request" in engine.faults:
-            log("Scheduler hit an exception: RuntimeError: Expected all tensors to be on the same device")
+            log(words.CRASH.format("RuntimeError: Expected all tensors to be on the same device"))
             os._exit(0)
         if not engine.ready:
             raise Refusal(503, "The server is starting.")

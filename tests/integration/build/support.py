@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -36,6 +37,11 @@ def published(name):
 
 def wheel(version):
     return zipfile.ZipFile(published(f"sglang-{version}-cp311-cp311-manylinux_2_34_x86_64.whl"))
+
+
+def stem(pattern):
+    """The longest text that a pattern of SGLang's log lines takes as it stands."""
+    return max(re.split(r"\(\?:.*\)|\\.|\[.*?\]|[.*+?^$()]", pattern), key=len)
 
 
 def free_port():

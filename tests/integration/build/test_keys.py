@@ -9,6 +9,7 @@ from types import ModuleType
 import pytest
 import yaml
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.keys import key_file
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import FOR_CALLERS
 
 from tests.doubles.engine_double import access, sleep
 from tests.integration.build.support import READ_VERSIONS, wheel
@@ -46,10 +47,18 @@ def test_a_build_without_the_flag_gets_no_admin_key():
     assert yaml.safe_load(key_file({"flags": {"api-key": {}}}, "sk-1")) == {"api-key": "sk-1"}
 
 
-def test_the_double_refuses_what_the_newest_version_refuses(monkeypatch):
-    refusal = rule_of(READ_VERSIONS[-1], monkeypatch)
+def levels_of_routes():
     with wheel(READ_VERSIONS[-1]) as archive:
-        levels = json.loads(archive.read("sglang/srt/utils/auth_levels.json"))
+        return json.loads(archive.read("sglang/srt/utils/auth_levels.json"))
+
+
+def test_the_router_lets_callers_reach_no_route_that_is_for_admins():
+    levels = levels_of_routes()
+    assert {levels[path] for path in FOR_CALLERS} == {"normal"}
+
+
+def test_the_double_refuses_what_the_newest_version_refuses(monkeypatch):
+    refusal, levels = rule_of(READ_VERSIONS[-1], monkeypatch), levels_of_routes()
     paths = (*sleep.ROUTES, "/health", "/metrics", "/server_info", "/v1/chat/completions")
     cases = itertools.product(paths, (None, "Bearer a", "Bearer b"), (None, "a"), (None, "a", "b"))
     for path, header, key, admin in cases:

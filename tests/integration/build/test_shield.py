@@ -1,19 +1,18 @@
 """The place of the media guard, in the published wheels. `make vision` runs the guard in a real engine."""
 
 import ast
-import zipfile
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import media
 
-from tests.integration.build.support import published
+from tests.integration.build.support import READ_VERSIONS, wheel
 
 
-@pytest.mark.parametrize("version", ["0.5.11", "0.5.23"])
+@pytest.mark.parametrize("version", READ_VERSIONS)
 def test_sglang_hands_all_media_to_a_processor_from_that_module(version):
-    with zipfile.ZipFile(published(f"sglang-{version}-cp311-cp311-manylinux_2_34_x86_64.whl")) as wheel:
-        factory = wheel.read(media.MODULE.replace(".", "/") + ".py").decode()
-        manager = wheel.read("sglang/srt/managers/tokenizer_manager.py").decode()
+    with wheel(version) as archive:
+        factory = archive.read(media.MODULE.replace(".", "/") + ".py").decode()
+        manager = archive.read("sglang/srt/managers/tokenizer_manager.py").decode()
     assert "def get_mm_processor(" in factory and f"from {media.MODULE} import get_mm_processor" in manager
     calls = [node for node in ast.walk(ast.parse(manager)) if isinstance(node, ast.Call)]
     given_media = [call for call in calls if any(each.arg == "image_data" for each in call.keywords)]

@@ -40,6 +40,7 @@ def files(folder: Path, release: Identity, key: str, secret_args: dict[str, Any]
     only, most_bytes = media_limits(release.args)
     policy = entry.Policy(
         media={"private": release.media_hosts, "only": only, "most_bytes": most_bytes},
+        model=release.checkpoints["model"]["path"],
         across_hosts=bool(release.cluster),
         secret_words=to_argv(secret_args),
     )

@@ -22,6 +22,7 @@ from .fetch import Rules
 
 class Policy(TypedDict):
     media: Rules
+    model: str  # its folder
     across_hosts: bool
     secret_words: list[str]  # of the command line, which the process list must not show
 
@@ -49,7 +50,7 @@ class _AfterImport:
 
 def install(policy_file: Path) -> Policy:
     policy: Policy = json.loads(policy_file.read_bytes())
-    sys.meta_path.insert(0, _AfterImport(media.MODULE, partial(media.guard, policy["media"])))
+    sys.meta_path.insert(0, _AfterImport(media.MODULE, partial(_guard_media, policy)))
     if policy["across_hosts"]:
         sys.meta_path.insert(0, _AfterImport(ranks.MODULE, ranks.guard))
     return policy
@@ -57,7 +58,8 @@ def install(policy_file: Path) -> Policy:
 
 def serve(policy: Policy) -> None:
     """The arguments are SGLang's program, or -m and its module, and then that program's own."""
-    _require_a_place_for_the_media_guard()
+    if not _has_module(media.MODULE):
+        _require_a_text_model(policy, media.MODULE)
     program, *words = [*sys.argv[1:], *policy["secret_words"]]
     # Neither way replaces the module __main__, which is the one that workers load.
     if program == "-m":
@@ -68,12 +70,22 @@ def serve(policy: Policy) -> None:
         exec(compile(Path(program).read_bytes(), program, "exec"), {"__name__": "__main__"})
 
 
-def _require_a_place_for_the_media_guard() -> None:
-    package, *inside = media.MODULE.split(".")
+def _has_module(name: str) -> bool:
+    """Without loading it."""
+    package, *inside = name.split(".")
     found: Any = importlib.util.find_spec(package)
     place = Path(found.origin).parent.joinpath(*inside)
-    if not (place.is_dir() or place.with_suffix(".py").exists()):
-        raise SystemExit(
-            f"This SGLang has no {media.MODULE}, so callers' media URLs could not be checked. "
-            "Upgrade hearth.sglang, or choose another engine."
-        )
+    return place.is_dir() or place.with_suffix(".py").exists()
+
+
+def _guard_media(policy: Policy, module: ModuleType) -> None:
+    if hasattr(module, media.FACTORY):
+        media.guard(policy["media"], module)
+    else:
+        _require_a_text_model(policy, f"{media.MODULE}.{media.FACTORY}")
+
+
+def _require_a_text_model(policy: Policy, missing: str) -> None:
+    """Where the guard's place has moved, only a model that takes no media can do without it."""
+    if media.may_be_taken_by(Path(policy["model"])):
+        raise SystemExit(media.NO_PLACE.format(missing))

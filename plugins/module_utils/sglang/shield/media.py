@@ -11,11 +11,17 @@ import copy
 import inspect
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from .fetch import Rules, fetch
 
 MODULE = "sglang.srt.managers.multimodal_processor"
+FACTORY = "get_mm_processor"
+NO_PLACE = (
+    "ERROR: This SGLang has no {}, so callers' media URLs could not be checked. "
+    "Upgrade hearth.sglang, or choose another engine."
+)
 KINDS = ("image", "audio", "video")
 _SOURCES = ("url", "path", *KINDS)  # the keys of an item that is a mapping
 # FFmpeg finds these in the first MiB of a sound or a video, and then opens the files and addresses that they list.
@@ -23,11 +29,23 @@ _PLAYLISTS = (b"#extm3u", b"ffconcat version", b"dash:profile", b"c=in ip4", b"c
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 
 
+def may_be_taken_by(model: Path) -> bool:
+    """False only for a folder that has no processor's files, and whose configuration speaks of no media."""
+    try:
+        config = (model / "config.json").read_bytes().lower()
+        has_processor = any("processor" in path.name or "processing" in path.name for path in model.iterdir())
+    except OSError:
+        return True
+    return has_processor or re.search(rb"vision|visual|image|video|audio|speech|mel_bins|mm_", config) is not None
+
+
 def guard(rules: Rules, module: Any) -> None:
     make_processor = module.get_mm_processor
 
     def make_guarded_processor(*words: Any, **keys: Any) -> Any:
         processor = make_processor(*words, **keys)
+        if not hasattr(processor, "process_mm_data_async"):
+            raise RuntimeError(NO_PLACE.format("process_mm_data_async"))
         processor.process_mm_data_async = _guarded(rules, processor.process_mm_data_async)
         return processor
 

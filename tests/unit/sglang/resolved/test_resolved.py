@@ -154,3 +154,8 @@ def test_changes_since_the_previous_generation_that_nobody_asked_for():
 )
 def test_tp_size_follows_the_gpus(args, gpus, size):
     assert with_tp_size(args, gpus).get("tp-size") == size
+
+
+@pytest.mark.parametrize(("size", "on"), [(1, False), (4, True)])
+def test_an_engine_that_reports_only_the_size_of_data_parallel_attention_meets_a_demand_for_the_switch(size, on):
+    assert compare({}, pick({"attn_dp_size": size}, {}), None, {"enable_dp_attention": on}) == []

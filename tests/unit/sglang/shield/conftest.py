@@ -16,6 +16,7 @@ KEY = "engine-key-5c1e0b7d9a"
 class Shielded:
     def __init__(self, folder):
         self.folder, self.site = folder / "release", folder / "site"
+        self.write("model/config.json", '{"architectures": ["LlamaForCausalLM"]}')
         self.write("sglang/__init__.py", "")
         self.write("sglang/srt/managers/multimodal_processor.py", "")
 
@@ -25,6 +26,7 @@ class Shielded:
 
     def start(self, program, as_module=False, secret_args=None, env=None, **fields):
         self.write("sglang/launch_server.py", program)
+        fields["checkpoints"] = {"model": {"path": str(self.site / "model")}}
         for path, text in shield.files(self.folder, release(**fields), KEY, secret_args or {}).items():
             self.write(path, text)
         words = [sys.executable, "-m", "sglang.launch_server"] if as_module else [self.site / "sglang/launch_server.py"]

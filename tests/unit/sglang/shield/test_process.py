@@ -63,10 +63,35 @@ def test_a_secret_flag_reaches_the_engine_and_not_the_process_list(shielded, as_
     assert log == "['--password=-hunter2'] [False, False]\n"
 
 
-def test_an_engine_in_which_the_media_guard_has_no_place_does_not_start(shielded):
-    (shielded.site / "sglang/srt/managers/multimodal_processor.py").unlink()
-    log, status = shielded.run("print('serving')")
-    assert status == 1 and "could not be checked" in log and "serving" not in log
+IMPORTING = """
+    import contextlib
+    with contextlib.suppress(ImportError):
+        import sglang.srt.managers.multimodal_processor
+    print("serving")
+"""
+
+
+@pytest.mark.parametrize("moved", ["module", "function"])
+@pytest.mark.parametrize(
+    ("name", "text", "starts"),
+    [
+        ("tokenizer.json", "{}", True),
+        ("config.json", '{"vision_config": {}}', False),
+        ("preprocessor_config.json", "{}", False),
+    ],
+)
+def test_where_the_media_guards_place_has_moved_only_a_text_model_starts(shielded, moved, name, text, starts):
+    shielded.write(f"model/{name}", text)
+    if moved == "module":
+        (shielded.site / "sglang/srt/managers/multimodal_processor.py").unlink()
+    log, status = shielded.run(IMPORTING)
+    assert (status == 0, "serving" in log, "could not be checked" not in log) == (starts, starts, starts)
+
+
+def test_a_processor_whose_method_has_moved_is_never_handed_out(shielded):
+    shielded.write("sglang/srt/managers/multimodal_processor.py", "get_mm_processor = object")
+    log, status = shielded.run("from sglang.srt.managers.multimodal_processor import *; get_mm_processor()")
+    assert status == 1 and "could not be checked" in log
 
 
 @pytest.mark.parametrize("as_module", [False, True])
