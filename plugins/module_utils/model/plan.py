@@ -28,8 +28,11 @@ Action = Literal[
 ]
 
 
+WHOLE_CARD = 1.0000005  # shares are compared to six places
+
+
 def overbooked(shares: Iterable[float]) -> bool:
-    return round(sum(shares), 6) > 1
+    return sum(shares) > WHOLE_CARD
 
 
 @dataclass(frozen=True)
@@ -109,4 +112,17 @@ class Step:
 
 def after(routes: Routes, step: Step) -> dict[str, str | None]:
     """The routes once a step has made its changes."""
-    return {alias: owner for alias, owner in {**routes, **step.routes}.items() if alias not in step.drop}
+    changed = {**routes, **step.routes}
+    for alias in step.drop:
+        changed.pop(alias, None)
+    return changed
+
+
+def releases_with(steps: Iterable[Step], *actions: Action) -> list[str]:
+    """The releases to which these steps do one of the actions, in their order."""
+    return [step.release for step in steps if step.release and step.action in actions]
+
+
+def aliases_of(routes: Routes, release: str | None) -> list[str]:
+    """The aliases that lead to a release, or with None those that are down."""
+    return sorted(alias for alias, owner in routes.items() if owner == release)

@@ -1,12 +1,15 @@
-"""Choose the order in which releases start, and what must stop for each."""
+"""Choose the order in which releases start."""
 
 from __future__ import annotations
 
+import heapq
 from typing import NamedTuple
 
 from ...model.plan import Goal, Situation
+from .eviction import Midway, Rivalry
 
-BEAM = 256  # orders kept per round; every order is weighed for up to ten starts
+BEAM = 256  # orders kept after each start, which is all of them for up to ten starts
+EFFORT = 70_000  # starts that one plan may weigh. When they run short, only the best orders are continued.
 
 
 class Move(NamedTuple):
@@ -14,7 +17,9 @@ class Move(NamedTuple):
     start: str
 
 
-class _Path(NamedTuple):
+class _Order(NamedTuple):
+    """Some of the starts. Of two orders, the smaller is the better."""
+
     overdrawn: bool  # a start lacked memory that a sleeper gives back once it wakes
     interrupted: int  # aliases that went down
     waited: int  # starts that aliases sat through while down
@@ -25,62 +30,85 @@ class _Path(NamedTuple):
 
 def best_order(now: Situation, goal: Goal) -> tuple[Move, ...]:
     """The order that takes the fewest aliases down, and then keeps them down for the fewest starts."""
-    ready = frozenset(goal.releases) & now.running
-    paths = [_Path(False, 0, 0, (), ready, frozenset())]
-    for _round in range(len(goal.releases) - len(ready)):
-        best: dict[tuple[frozenset[str], frozenset[str]], _Path] = {}
-        for path in paths:
-            for release in goal.releases:
-                if release not in path.started:
-                    longer = _extend(now, goal, path, release)
-                    key = (longer.started, longer.stopped)
-                    if key not in best or longer[:4] < best[key][:4]:
-                        best[key] = longer
-        paths = sorted(best.values(), key=lambda path: path[:4])[:BEAM]
-    return paths[0].moves
+    rivalry = Rivalry(now, goal)
+    search = _Search(rivalry)
+    stretches = []
+    for group in sorted(rivalry.groups(), key=len):  # so that the largest gets the effort that the others leave
+        stretches.append(_stretches(rivalry, search.best_of(group)))
+    moves: list[Move] = []
+    for stretch in heapq.merge(*stretches):
+        moves += stretch
+    return tuple(moves)
 
 
-def _crowding(now: Situation, release: str, staying: frozenset[str], order: list[str]) -> set[str]:
-    """Those that must go for a release to have its shares. The later in `order`, the more one is spared."""
-    claim, kept = now.claims[release], [now.claims[each] for each in staying]
-    going = set()
-    for old in reversed(order):
-        if claim.shares.keys() & now.claims[old].shares.keys() and claim.is_crowded_by([*kept, now.claims[old]]):
-            going.add(old)
-        else:
-            kept.append(now.claims[old])
-    return going
+class _Search:
+    """Lengthens the best orders by one start at a time."""
+
+    def __init__(self, rivalry: Rivalry) -> None:
+        self.rivalry = rivalry
+        self.effort = EFFORT
+        self.rounds = len(rivalry.incoming)
+
+    def best_of(self, group: list[str]) -> tuple[Move, ...]:
+        orders = [_Order(False, 0, 0, (), frozenset(), frozenset())]
+        for left in range(len(group), 0, -1):
+            # This round's part of the effort. Later ones have fewer starts to choose from.
+            affordable = max(1, 2 * self.effort // (left * (self.rounds + 1)))
+            orders = self._lengthen(orders[:affordable], group)
+            self.rounds -= 1
+        return orders[0].moves
+
+    def _lengthen(self, orders: list[_Order], group: list[str]) -> list[_Order]:
+        """The best orders that are one start longer, best first. Each leaves the host in another state."""
+        best: dict[tuple[frozenset[str], frozenset[str]], _Order] = {}
+        to_beat = None
+        for order in orders:
+            if to_beat and order > to_beat:  # a start never makes an order better, and the rest are worse still
+                break
+            for longer in self._continuations(order, group, to_beat):
+                state = (longer.started, longer.stopped)
+                if state not in best or longer < best[state]:
+                    best[state] = longer
+            if len(best) > BEAM + BEAM // 4:
+                kept = sorted(best.values())[:BEAM]
+                best = {(each.started, each.stopped): each for each in kept}
+                to_beat = kept[-1]
+        return sorted(best.values())[:BEAM]
+
+    def _continuations(self, order: _Order, group: list[str], to_beat: _Order | None) -> list[_Order]:
+        """The order with each start that it lacks, unless that is sure to be worse than `to_beat`."""
+        host = Midway(self.rivalry, order.started, order.stopped)
+        asleep = self.rivalry.now.asleep
+        limit = to_beat[:3] if to_beat else None
+        loses_ties = to_beat is not None and order.moves > to_beat.moves
+        found = []
+        for new in group:
+            if new in order.started:
+                continue
+            self.effort -= 1
+            evict, lacks_memory = host.evictions(new)
+            interrupted = 0
+            for old in evict:
+                interrupted += host.waiting[old]
+            overdrawn, waited = order.overdrawn, order.waited
+            if new not in asleep:  # a wake is over in a moment, and needs no more memory
+                overdrawn = overdrawn or (lacks_memory and bool(asleep))
+                waited += host.down + interrupted
+            cost = (overdrawn, order.interrupted + interrupted, waited)
+            if limit and (cost > limit or (cost == limit and loses_ties)):
+                continue
+            moves = (*order.moves, Move(tuple(sorted(evict)), new))
+            found.append(_Order(*cost, moves, order.started | {new}, order.stopped.union(evict)))
+        return found
 
 
-def _extend(now: Situation, goal: Goal, path: _Path, release: str) -> _Path:
-    def waiting_on(owners: frozenset[str]) -> int:
-        """Aliases that these old releases own, and whose wanted owner is not up yet."""
-        return sum(
-            owner in owners and goal.routes.get(alias) is not None and goal.routes[alias] not in path.started
-            for alias, owner in now.routes.items()
-        )
-
-    outgoing = now.running - path.started - path.stopped
-    evict = {old for old in outgoing if now.claims[old].excludes(now.claims[release])}
-    if now.claims[release].shares:
-        service = now.claims[release].service
-        cost = {old: waiting_on(frozenset({old})) for old in outgoing - evict}
-        # First those that nobody would miss, then its own predecessor, and a neighbour only if that is not enough.
-        order = sorted(cost, key=lambda old: (cost[old] > 0, now.claims[old].service != service, cost[old], old))
-        evict |= _crowding(now, release, path.started, order)
-    short = sum(now.claims[each].memory for each in (outgoing - evict) | path.started | {release}) - now.memory
-    short += sum(now.held_by(each) for each in now.asleep if each in set(goal.releases) - path.started - {release})
-    if short > 0 and now.claims[release].memory:
-        for old in sorted(outgoing - evict, key=lambda o: (waiting_on(frozenset({o})), -now.claims[o].memory, o)):
-            if short > 0 and now.claims[old].memory:
-                evict.add(old)
-                short -= now.claims[old].memory
-    stopped = path.stopped | evict
-    return _Path(
-        path.overdrawn or (short > 0 and bool(now.asleep) and release not in now.asleep),
-        path.interrupted + waiting_on(frozenset(evict)),
-        path.waited + (0 if release in now.asleep else waiting_on(stopped)),
-        (*path.moves, Move(tuple(sorted(evict)), release)),
-        path.started | {release},
-        stopped,
-    )
+def _stretches(rivalry: Rivalry, moves: tuple[Move, ...]) -> list[list[Move]]:
+    """The moves, cut wherever no alias is down. Only there may another group's come between them."""
+    stretches: list[list[Move]] = [[]]
+    stopped: set[str] = set()
+    for index, move in enumerate(moves):
+        stretches[-1].append(move)
+        stopped.update(move.evict)
+        if all(stopped.isdisjoint(rivalry.inherits[later.start]) for later in moves[index + 1 :]):
+            stretches.append([])
+    return stretches[:-1]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
 
-from ...model.plan import Action, Goal, Situation, Step, after
+from ...model.plan import Action, Goal, Situation, Step, after, aliases_of
 from .order import Move, best_order
 from .standby import sleepers
 from .waves import waves
@@ -12,78 +13,108 @@ from .waves import waves
 
 def plan(now: Situation, goal: Goal) -> list[Step]:
     """The steps from what runs to what is wanted. Empty when they are the same."""
-    steps: list[Step] = []
-    routes = dict(now.routes)
-
-    def add(step: Step) -> None:
-        nonlocal routes
-        steps.append(step)
-        routes = after(routes, step)
-
-    def vacate(action: Action, release: str | None, aliases: list[str]) -> Step:
-        kept = {alias: None for alias in sorted(aliases) if alias in goal.routes}
-        return Step(action, release, kept, tuple(sorted(set(aliases) - set(kept))))
-
-    def bring_in(release: str, proven: bool) -> None:
-        if not proven:
-            add(Step("wake" if release in now.asleep else "start", release))
-            add(Step("prove", release))
-        owned = sorted(alias for alias, owner in goal.routes.items() if owner == release)
-        moving = {alias: release for alias in owned if routes.get(alias) != release}
-        if moving:
-            add(Step("route", release, moving))
-        if moving or (owned and not proven):
-            add(Step("prove_routed", release))
-
-    def take_out(release: str, end: Action = "stop") -> None:
-        add(vacate("drain", release, [alias for alias, owner in routes.items() if owner == release]))
-        add(Step(end, release))
-
-    # A route to a release that is not running would reach it again as it starts, before its gates.
-    dangling = [alias for alias, owner in routes.items() if owner is not None and owner not in now.running]
-    if dangling:
-        add(vacate("withdraw", None, dangling))
+    draft = _Draft(now, goal)
+    draft.withdraw_from_the_dead()
 
     # One that is not wanted could keep the others from their turn for ever, even where there is room for all.
     for old in sorted(now.loading - set(goal.releases) - goal.spare):
-        take_out(old)
+        draft.take_out(old)
         now = replace(now, running=now.running - {old})
 
-    # One that runs and has not answered may still be loading, so it must not keep the others waiting.
-    loading = [each for each in goal.releases if each in (now.running & goal.sociable) - goal.proven]
+    loading = []
     for release in goal.releases:
-        if release in now.running and release not in loading:
-            bring_in(release, release in goal.proven)
-    outgoing = set(now.running) - set(goal.releases)
-    moves, unwanted = best_order(now, goal), now.asleep.keys() - set(goal.releases)
-    sleeping = sleepers(now, goal, moves)
-    for old in sorted(unwanted - sleeping):
-        add(Step("stop", old))
-    for wave in waves(now, goal, [*(Move((), each) for each in loading), *moves], sleeping):
-        for old in (old for move in wave for old in move.evict):
-            take_out(old, "sleep" if old in sleeping else "stop")
-            outgoing.remove(old)
-        if len(wave) > 1:
-            add(Step("together", together=tuple(move.start for move in wave)))
-        for move in wave:
-            bring_in(move.start, proven=False)
-
-    ownerless = [alias for alias in routes if alias not in goal.routes]
-    ownerless += [alias for alias, owner in goal.routes.items() if owner is None and routes.get(alias, "") is not None]
-    outgoing -= goal.spare
-    superseded = (unwanted & sleeping) - goal.spare
-    if steps or ownerless or outgoing or superseded:
-        add(Step("settle"))
-    if ownerless:
-        add(vacate("withdraw", None, ownerless))
-    for old in sorted(superseded):
-        add(Step("stop", old))
-    for old in sorted(outgoing):
-        if old in goal.standby:
-            add(Step("keep", old))
+        if release not in now.running:
+            continue
+        if release in goal.sociable and release not in goal.proven:
+            loading.append(Move((), release))  # it has not answered yet, and must not keep the others waiting
         else:
-            take_out(old)
-    return steps
+            draft.bring_in(release, proven=release in goal.proven)
+
+    moves = best_order(now, goal)
+    sleeping = sleepers(now, goal, moves)
+    unwanted_sleepers = now.asleep.keys() - set(goal.releases)
+    for old in sorted(unwanted_sleepers - sleeping):
+        draft.add(Step("stop", old))
+    for wave in waves(now, goal, [*loading, *moves], sleeping):
+        draft.make_moves(wave, sleeping)
+
+    outgoing = now.running - set(goal.releases) - goal.spare
+    for move in moves:
+        outgoing -= set(move.evict)
+    draft.retire(outgoing, superseded=(unwanted_sleepers & sleeping) - goal.spare)
+    return draft.steps
+
+
+class _Draft:
+    """The steps so far, and the routes that they lead to."""
+
+    def __init__(self, now: Situation, goal: Goal) -> None:
+        self.now = now
+        self.goal = goal
+        self.steps: list[Step] = []
+        self.routes = dict(now.routes)
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        self.routes = after(self.routes, step)
+
+    def vacate(self, action: Action, release: str | None, aliases: list[str]) -> None:
+        """Add a step that leaves these aliases with no owner, and drops those that the goal lacks."""
+        kept = sorted(self.goal.routes.keys() & aliases)
+        dropped = sorted(aliases - self.goal.routes.keys())
+        self.add(Step(action, release, dict.fromkeys(kept), tuple(dropped)))
+
+    def withdraw_from_the_dead(self) -> None:
+        """A route to a release that is not running would reach it again as it starts, before its gates."""
+        dangling = []
+        for alias, owner in self.routes.items():
+            if owner is not None and owner not in self.now.running:
+                dangling.append(alias)
+        if dangling:
+            self.vacate("withdraw", None, dangling)
+
+    def bring_in(self, release: str, proven: bool) -> None:
+        if not proven:
+            self.add(Step("wake" if release in self.now.asleep else "start", release))
+            self.add(Step("prove", release))
+        owned = aliases_of(self.goal.routes, release)
+        moving = [alias for alias in owned if self.routes.get(alias) != release]
+        if moving:
+            self.add(Step("route", release, dict.fromkeys(moving, release)))
+        if moving or (owned and not proven):
+            self.add(Step("prove_routed", release))
+
+    def take_out(self, release: str, end: Action = "stop") -> None:
+        self.vacate("drain", release, aliases_of(self.routes, release))
+        self.add(Step(end, release))
+
+    def make_moves(self, wave: list[Move], sleeping: frozenset[str]) -> None:
+        for move in wave:
+            for old in move.evict:
+                self.take_out(old, "sleep" if old in sleeping else "stop")
+        if len(wave) > 1:
+            self.add(Step("together", together=tuple(move.start for move in wave)))
+        for move in wave:
+            self.bring_in(move.start, proven=False)
+
+    def retire(self, outgoing: Set[str], superseded: Set[str]) -> None:
+        """Remove what is left over, once every wanted alias is served. `superseded` are asleep."""
+        ownerless = list(self.routes.keys() - self.goal.routes.keys())
+        for alias, owner in self.goal.routes.items():
+            is_parked_already = alias in self.routes and self.routes[alias] is None
+            if owner is None and not is_parked_already:
+                ownerless.append(alias)
+        if self.steps or ownerless or outgoing or superseded:
+            self.add(Step("settle"))
+        if ownerless:
+            self.vacate("withdraw", None, ownerless)
+        for old in sorted(superseded):
+            self.add(Step("stop", old))
+        for old in sorted(outgoing):
+            if old in self.goal.standby:
+                self.add(Step("keep", old))
+            else:
+                self.take_out(old)
 
 
 def outages(now: Situation, goal: Goal, steps: list[Step]) -> dict[str, list[str]]:

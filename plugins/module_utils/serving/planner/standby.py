@@ -2,30 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ...model.plan import Goal, Situation
 from .order import Move
 
 
 def sleepers(now: Situation, goal: Goal, moves: tuple[Move, ...]) -> frozenset[str]:
     """Of the releases that are evicted, and those that sleep already and are not wanted, the ones that have room."""
-    claims, awake = now.claims, set(now.running)
-    waiting = {name: now.held_by(name) for name in now.asleep if name in goal.releases}
-    used, candidates = [], []  # host memory after each move; (release, its first move asleep, its memory)
-    for index, move in enumerate(moves):
-        awake = (awake - set(move.evict)) | {move.start}
-        waiting.pop(move.start, None)
-        used.append(sum(claims[name].memory for name in awake) + sum(waiting.values()))
-        # A release that wakes takes back all that it had, so nothing can stay on its cards.
-        for old in () if move.start in now.asleep else move.evict:
-            if old in goal.standby and claims[old].exclusive & claims[move.start].exclusive:
-                candidates.append((old, index, claims[old].memory + goal.standby[old]))
-    taken = {each for move in moves for each in claims[move.start].places}
-    for name in sorted(now.asleep.keys() - set(goal.releases), key=lambda name: (name not in goal.spare, name)):
-        if name in goal.spare or not claims[name].places & taken:
-            candidates.append((name, 0, now.held_by(name)))
+    used = _memory_after_each(now, goal, moves)
     chosen = set()
-    for name, first, memory in candidates:
-        if not memory or all(each + memory <= now.memory for each in used[first:]):
-            chosen.add(name)
-            used[first:] = [each + memory for each in used[first:]]
+    for name, first_move, memory in [*_evicted(now, goal, moves), *_asleep_already(now, goal, moves)]:
+        affected = range(first_move, len(moves))
+        if memory and any(used[index] + memory > now.memory for index in affected):
+            continue
+        chosen.add(name)
+        for index in affected:
+            used[index] += memory
     return frozenset(chosen)
+
+
+class _Candidate(NamedTuple):
+    release: str
+    first_move: int  # during which it is asleep
+    memory: int
+
+
+def _memory_after_each(now: Situation, goal: Goal, moves: tuple[Move, ...]) -> list[int]:
+    """The host memory in use after each move, if no release slept but those that are to wake."""
+    held = {name: now.claims[name].memory for name in now.running}
+    for name in now.asleep.keys() & goal.releases:
+        held[name] = now.held_by(name)
+    used = []
+    for move in moves:
+        for old in move.evict:
+            del held[old]
+        held[move.start] = now.claims[move.start].memory
+        used.append(sum(held.values()))
+    return used
+
+
+def _evicted(now: Situation, goal: Goal, moves: tuple[Move, ...]) -> Iterator[_Candidate]:
+    for index, move in enumerate(moves):
+        if move.start in now.asleep:  # it takes back all that it had, so nothing can stay on its cards
+            continue
+        for old in move.evict:
+            claim = now.claims[old]
+            if old in goal.standby and claim.exclusive & now.claims[move.start].exclusive:
+                yield _Candidate(old, index, claim.memory + goal.standby[old])
+
+
+def _asleep_already(now: Situation, goal: Goal, moves: tuple[Move, ...]) -> Iterator[_Candidate]:
+    """The spare ones come first. Any other may stay until the end, if its cards are not needed."""
+    needed: set[str] = set()
+    for move in moves:
+        needed |= now.claims[move.start].places
+    unwanted = now.asleep.keys() - set(goal.releases)
+    for name in sorted(unwanted & goal.spare):
+        yield _Candidate(name, 0, now.held_by(name))
+    for name in sorted(unwanted - goal.spare):
+        if not now.claims[name].places & needed:
+            yield _Candidate(name, 0, now.held_by(name))

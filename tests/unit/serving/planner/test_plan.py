@@ -1,7 +1,10 @@
 from dataclasses import replace
 from itertools import permutations
+from unittest import mock
 
 from ansible_collections.hearth.sglang.plugins.module_utils.model.plan import Claim, Goal, Situation, after
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.planner import order
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.planner.eviction import Midway
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.planner.plan import outages, plan
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -101,9 +104,9 @@ def test_standby_changes_nothing_but_how_a_release_is_left(change):
 def test_no_order_of_starts_interrupts_fewer_aliases(change):
     now, goal = change
 
-    def interrupted(order):
+    def interrupted(starts):
         up, down = set(goal.releases) & now.running, set()
-        for release in order:
+        for release in starts:
             for alias, old in now.routes.items():
                 blocks = old and old not in up and now.claims[old].exclusive & now.claims[release].exclusive
                 if blocks and goal.routes.get(alias) not in (None, *up):
@@ -111,7 +114,7 @@ def test_no_order_of_starts_interrupts_fewer_aliases(change):
             up.add(release)
         return len(down)
 
-    least = min(interrupted(order) for order in permutations(set(goal.releases) - now.running))
+    least = min(interrupted(starts) for starts in permutations(set(goal.releases) - now.running))
     assert len(outages(now, goal, plan(now, goal))) == least
 
 
@@ -197,3 +200,26 @@ def test_releases_on_separate_cards_start_together_as_far_as_memory_allows():
     for memory, groups in ((12, [("a", "b", "c")]), (8, [("a", "b")]), (4, [])):
         steps = plan(Situation(claims, frozenset(), {}, memory), goal)
         assert [step.together for step in steps if step.together] == groups
+
+
+def test_services_on_different_cards_are_ordered_apart_so_that_many_cost_little(monkeypatch):
+    """Each old release has two heirs, and the one on another card must start first to save its alias."""
+    claims, old, new = {}, {}, {}
+    for card in range(40):
+        claims.update({f"old{card}": on(f"A{card}"), f"first{card}": on(f"B{card}"), f"a{card}": on(f"A{card}")})
+        old.update({f"stays{card}": f"old{card}", f"moves{card}": f"old{card}"})
+        new.update({f"stays{card}": f"a{card}", f"moves{card}": f"first{card}"})
+    now, goal = Situation(claims, frozenset(old.values()), old, 0), Goal(tuple(new.values()), new)
+    weighed = []
+    evictions = Midway.evictions
+    monkeypatch.setattr(Midway, "evictions", lambda host, name: weighed.append(name) or evictions(host, name))
+    assert outages(now, goal, plan(now, goal)) == {f"stays{card}": [f"a{card}"] for card in range(40)}
+    assert len(weighed) == 4 * 40
+
+
+@thorough
+@given(changes(standby=True))
+def test_a_plan_is_as_safe_when_there_is_no_effort_to_spare(change):
+    now, goal = change
+    with mock.patch.object(order, "EFFORT", 0):
+        assert end_of(now, replace(goal, standby={}), now.running).routes == goal.routes
