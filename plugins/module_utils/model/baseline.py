@@ -8,6 +8,7 @@ from typing import NamedTuple
 Metrics = Mapping[str, float]
 # Each rate that must not fall, and the word that begins its case's name.
 RATES = {"decode_tok_s": "decode", "prefill_tok_s": "prefill", "total_tok_s": "throughput"}
+REGRESSION_CASES = {rate: f"{word}-regression" for rate, word in RATES.items()}
 _SAME_SIZE = 0.15
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from typing import NamedTuple
 
 from ...base.records import is_damaged
 from ...model.machine import Machine
@@ -18,7 +19,13 @@ from .trimmer import keep_trimming
 from .watchdog import Watchdog
 
 TICK = 0.5
-RETRY = "Part of the committed generation was down."
+
+
+class _Reason(NamedTuple):
+    """Why the committed generation has to be restored."""
+
+    text: str
+    is_retry: bool = False  # of a restore that failed
 
 
 def serve(machine: Machine) -> None:
@@ -36,45 +43,51 @@ def tick(machine: Machine) -> None:
     """Look once, and restore the committed generation if there is a reason to."""
     if _reason(machine):
         with suppress(Busy), acting(machine, patience=0):
-            if reason := _reason(machine):
+            reason = _reason(machine)
+            if reason:
                 _restore(machine, reason)
     standby.tick(machine)
 
 
-def _reason(machine: Machine) -> str | None:
+def _reason(machine: Machine) -> _Reason | None:
     change = load_change(machine)
     if change:
         boot.note_over(machine)
         if change.run == GUARD:
-            return "A recovery was interrupted."
+            return _Reason("A recovery was interrupted.")
         if change.seconds_left(machine.clock) > 0:
             return None
         if change.pending:
-            return f"Change {change.run} was not approved in time, or its engine died while it waited."
-        return f"The controller of {change.kind} {change.run} went away."
+            return _Reason(f"Change {change.run} was not approved in time, or its engine died while it waited.")
+        return _Reason(f"The controller of {change.kind} {change.run} went away.")
     if not boot.is_over(machine):
-        return "The host started."
+        return _Reason("The host started.")
     if is_damaged(machine.disk, machine.layout.run / "change.json"):
-        return "The record of a change in progress is damaged."
+        return _Reason("The record of a change in progress is damaged.")
     trouble = load_trouble(machine)
-    return RETRY if trouble and machine.clock.monotonic() > trouble.due else None
+    if trouble and machine.clock.monotonic() > trouble.due:
+        return _Reason("Part of the committed generation was down.", is_retry=True)
+    return None
 
 
-def _restore(machine: Machine, reason: str) -> None:
+def _restore(machine: Machine, reason: _Reason) -> None:
     change = load_change(machine)
-    left = recovery.stopped_by_hand(machine, None if reason == RETRY else change.left if change else ())
+    if reason.is_retry:
+        left = recovery.stopped_by_hand(machine)
+    else:  # the change may have stopped any engine itself, except those that it found stopped
+        left = recovery.stopped_by_hand(machine, among=change.left if change else ())
     if left is None:
         return
-    machine.log(reason)
+    machine.log(reason.text)
     damage.keep_copies(machine)
     for text in damage.report(machine):
         machine.log(f"WARNING: {text}. Run site.yml to mend it.")
     abandoned = change.attempt if change else attempt.load_unfinished(machine)
     if abandoned:
-        attempt.close_abandoned(machine, abandoned, reason)
+        attempt.close_abandoned(machine, abandoned, reason.text)
     change = open_restore(machine, GUARD, left=left)
     boot.note_over(machine)
     if len(change.steps) == 1 and not change.failed and not abandoned and not load_trouble(machine):
         clear_change(machine)
         return
-    recovery.carry_out(machine, change, reason)
+    recovery.carry_out(machine, change, reason.text)

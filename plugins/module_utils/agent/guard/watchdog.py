@@ -10,8 +10,8 @@ from ...model.machine import Machine, Server, Tether
 from ...model.release import Release, is_follower
 from ...serving.change import activity, interruption, loading
 from ...serving.change.lease import Busy, acting, load_change, save_change
+from ...serving.change.liveness import Liveness, probe
 from ...serving.change.model import GUARD, Starting
-from ...serving.change.prove import direct_target
 from ...serving.change.retries import load_trouble
 from ...serving.change.routing import current_routes
 from ...serving.generation.state import load_state, started
@@ -36,7 +36,7 @@ class _Watch:
     answered: bool = False
     rerouted: bool = False
     failures: int = 0
-    work: object = None
+    work: activity.Work | None = None
     tether: Tether | None = None
 
 
@@ -127,11 +127,11 @@ class Watchdog:
             if watch.reloading or not self.answers_or_is_busy(release):  # we may never have seen it load
                 return loading.stall_notice(machine)
         watch.loaded = True
-        work = self.work_done(release)
+        work = activity.work_done(machine, release)
         worked_for_others = watch.work is not None and work != watch.work
         watch.answered = worked_for_others or self.answers_or_is_busy(release)
         watch.failures = 0 if watch.answered else watch.failures + 1
-        watch.work = work if worked_for_others else self.work_done(release)
+        watch.work = work if worked_for_others else activity.work_done(machine, release)
         if watch.failures < self.config.watchdog_failures:
             return None
         return f"made no token for anyone during {watch.failures} probes"
@@ -145,18 +145,11 @@ class Watchdog:
         watched = machine.clock.monotonic() - watch.starting["began"]
         return max(server.age, watched) > self.config.start_timeout
 
-    def work_done(self, release: Release) -> activity.Work:
-        return activity.work_done(self.machine, release)
-
     def answers_or_is_busy(self, release: Release) -> bool:
-        """A half-dead engine can take the probe in and log it, so only work in the second half of the wait counts."""
-        target, timeout = direct_target(self.machine, release), self.config.watchdog_timeout
-        halfway: list[object] = []
         if release.id in sleepers.load(self.machine):  # a change began since this round did, and a probe would kill it
             return True
-        if self.machine.engines.answers(target, timeout, lambda: halfway.append(self.work_done(release))):
-            return True
-        return bool(halfway) and self.work_done(release) != halfway[0]
+        found = probe(self.machine, release, self.config.watchdog_timeout)
+        return found in (Liveness.ANSWERS, Liveness.BUSY)
 
     def act(self, release: Release, invocation: str, why: str) -> None:
         machine = self.machine

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from ...base.errors import HearthError
-from ...model.baseline import RATES, Baseline, best, comparable
+from ...model.baseline import RATES, REGRESSION_CASES, Baseline, best, comparable
 from ..client.fault import Fault, Slower
 from ..client.gate import REQUESTS, Gate
 from ..client.options import Option
@@ -123,9 +123,7 @@ def judge_fall(session: Session) -> None:
         session.notes.append("The earlier speed was measured at another shape, so it is not compared.")
     ahead = {}
     for rate, before in held_to.items():
-        with session.case(
-            f"{RATES[rate]}-regression", f"within {tolerance:.0%} of {before.metrics[rate]:g} tok/s"
-        ) as case:
+        with session.case(REGRESSION_CASES[rate], f"within {tolerance:.0%} of {before.metrics[rate]:g} tok/s") as case:
             case.got, case.waived = f"{now[rate]:g} tok/s", target.accept_slower
             if regressions(now, before.metrics, tolerance)[rate]:
                 cause = f"{RATES[rate]} is {1 - now[rate] / before.metrics[rate]:.0%} slower than {before.name}"

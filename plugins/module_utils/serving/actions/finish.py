@@ -26,7 +26,7 @@ from . import lifecycle
 
 
 def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) -> Report:
-    target = change.target
+    """End the change: store a promotion's generation, file the evidence, and raise whatever a restore left undone."""
     try:
         _settle_port(machine, change, releases)
     except (HearthError, OSError) as error:
@@ -35,40 +35,67 @@ def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) ->
         change.failed.setdefault("router", str(error))
     if not change.restoring:
         _require_sound(machine, change, releases)
-        state = load_state(machine)
-        Ledger(machine, state, releases).save(target)
-        if target != state.current:
-            history.commit_promotion(state, target)
-            save_state(machine, state)
+        _store_generation(machine, change, releases)
     if change.attempt["kind"] == "promotion":
         _close_promotion(machine, change)
-    live = {name: releases.get(member["release"]) for name, member in target["services"].items()}
-    units = {name: release.unit for name, release in live.items() if isinstance(release, StoredRelease)}
-    machine.servers.name_units(machine.layout, units)
+    _name_units(machine, change, releases)
     unproven = _unproven(machine, change, releases)
     if unproven and not change.attempt["error"]:
         change.attempt["error"] = "\n".join(unproven)
-    succeeded = change.kind == change.attempt["kind"] and not change.failed and not unproven
-    before = load_trouble(machine)
-    repeats = bool(change.run == GUARD and change.failed and before and before.is_old_news)
-    compared = change.attempt["kind"] == "comparison" and not change.attempt["error"]
-    report = attempt.publish(
-        machine, change.attempt, "committed" if succeeded else "finished" if compared else "failed", keep=not repeats
-    )
+    outcome = _outcome(change, is_proven=not unproven)
+    report = attempt.publish(machine, change.attempt, outcome, keep=not _repeats_a_failure(machine, change))
     attempt.publish_metrics(machine, change.attempt)
     trouble = note_end(machine, change)
     clear_change(machine)
     if trouble:
         raise HearthError("\n".join([*unproven, trouble.message]))
     if unproven:
-        advice = (
-            "What to do: Put the folder back as it was, with its files' times, or keep what is there now. "
-            "Then run site.yml, which proves it. A rollback needs each model in a folder of its own."
-        )
-        serving = f"Generation {target['number']} is back and keeps serving, but with other weights than were proven."
-        evidence = [f"Evidence: {report['evidence']}"] if report["evidence"] else []
-        raise NotProven("\n".join([serving, *unproven, *evidence, advice]))
+        raise _not_proven(change, unproven, report)
     return report
+
+
+def _store_generation(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
+    state = load_state(machine)
+    Ledger(machine, state, releases).save(change.target)
+    if change.target != state.current:
+        history.commit_promotion(state, change.target)
+        save_state(machine, state)
+
+
+def _name_units(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
+    units = {}
+    for service, member in change.target["services"].items():
+        release = releases.get(member["release"])
+        if isinstance(release, StoredRelease):
+            units[service] = release.unit
+    machine.servers.name_units(machine.layout, units)
+
+
+def _outcome(change: Change, is_proven: bool) -> attempt.Outcome:
+    """How the attempt ended. A restore carries on the attempt of the change that it follows."""
+    if change.kind == change.attempt["kind"] and not change.failed and is_proven:
+        return "committed"
+    if change.attempt["kind"] == "comparison" and not change.attempt["error"]:
+        return "finished"
+    return "failed"
+
+
+def _repeats_a_failure(machine: Machine, change: Change) -> bool:
+    """Whether the guard has failed once more at what it has long been trying."""
+    before = load_trouble(machine)
+    return bool(change.run == GUARD and change.failed and before and before.is_old_news)
+
+
+def _not_proven(change: Change, unproven: list[str], report: Report) -> NotProven:
+    number = change.target["number"]
+    lines = [f"Generation {number} is back and keeps serving, but with other weights than were proven.", *unproven]
+    if report["evidence"]:
+        lines.append(f"Evidence: {report['evidence']}")
+    lines.append(
+        "What to do: Put the folder back as it was, with its files' times, or keep what is there now. "
+        "Then run site.yml, which proves it. A rollback needs each model in a folder of its own."
+    )
+    return NotProven("\n".join(lines))
 
 
 def brought_back(machine: Machine, change: Change) -> list[str]:
@@ -95,19 +122,23 @@ def _unproven(machine: Machine, change: Change, releases: Mapping[str, Release])
 
 
 def _settle_port(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
-    """Where our services need it, the router takes its port from an adopted server that has left or has failed."""
-    port, wanted = machine.router.lent_port(machine.layout), {it["release"] for it in started(change.target).values()}
-    owners = [each for each in releases.values() if isinstance(each, AdoptedServer) and each.port == port]
-    if failed := [each for each in owners if each.id in change.failed]:
-        if any(owner and owner not in change.failed for owner in current_routes(machine).values()):
-            lifecycle.stop(machine, failed[0], hurry=True)
-            change.invocations.pop(failed[0].id, None)  # or the guard would think that a person stopped it
-    elif port and cut_off(change.target, releases) and not any(each.id in wanted for each in owners):
+    """Give the router its port back from an adopted server that has left or failed, if our services need it."""
+    port = machine.router.lent_port(machine.layout)
+    wanted = {member["release"] for member in started(change.target).values()}
+    borrowers = [each for each in releases.values() if isinstance(each, AdoptedServer) and each.port == port]
+    for server in borrowers:
+        if server.id in change.failed:
+            serving = set(current_routes(machine).values()) - {None, *change.failed}
+            if serving:
+                lifecycle.stop(machine, server, hurry=True)
+                change.invocations.pop(server.id, None)  # or the guard would think that a person stopped it
+            return
+    if port and cut_off(change.target, releases) and not any(each.id in wanted for each in borrowers):
         machine.router.take_port(machine.layout)
 
 
 def _close_promotion(machine: Machine, change: Change) -> None:
-    """Its own run has brought it to an end, so the next rollback is not about it, unless something is still down."""
+    """Forget the promotion, so that the next rollback is not about it, unless something is still down."""
     state = load_state(machine)
     if change.failed:
         note_interruption(machine)
@@ -118,13 +149,15 @@ def _close_promotion(machine: Machine, change: Change) -> None:
 
 
 def _require_sound(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
+    """Fail unless each proven process still runs, and the cards that must be idle are."""
     for member in started(change.target).values():
         release = releases[member["release"]]
         invocation = change.invocations.get(release.id) or machine.servers.inspect(release).invocation
         lifecycle.require_same_process(machine, release, invocation, "after its gates")
-    held = machine.cards.occupied(change.idle_gpus, machine.config.ignore) if change.idle_gpus else []
-    if held:
-        raise HearthError(f"A GPU in sglang_idle_gpus is not empty: {' '.join(held)}")
+    if change.idle_gpus:
+        held = machine.cards.occupied(change.idle_gpus, machine.config.ignore)
+        if held:
+            raise HearthError(f"A GPU in sglang_idle_gpus is not empty: {' '.join(held)}")
 
 
 def hold_for_approval(machine: Machine, change: Change) -> Report:

@@ -1,4 +1,4 @@
-"""Starting, draining and stopping one release."""
+"""Starting and stopping the processes of one release."""
 
 from __future__ import annotations
 
@@ -40,10 +40,25 @@ def start(machine: Machine, release: Release, restoring: bool, company: int = 1)
             )
         if isinstance(release, StoredRelease):
             _prepare(machine, release, restoring, company)
-        elif policy := observed(machine, release.id).get("boot_policy"):
-            machine.servers.set_boot_policy(release, policy)
+        else:
+            give_back_boot_policy(machine, release)
         machine.servers.start(release, config.start_timeout)
     return loading.begin(machine, machine.servers.inspect(release).invocation, began, fresh)
+
+
+def give_back_boot_policy(machine: Machine, server: AdoptedServer) -> None:
+    """Let an adopted server start at boot again, if it did before we stopped it."""
+    policy = observed(machine, server.id).get("boot_policy")
+    if policy:
+        machine.servers.set_boot_policy(server, policy)
+
+
+def _take_boot_policy(machine: Machine, server: AdoptedServer) -> None:
+    """Keep an adopted server from taking its GPUs at the next boot."""
+    policy = machine.servers.boot_policy(server)
+    if policy:
+        note_observed(machine, server.id, boot_policy=policy)
+        machine.servers.set_boot_policy(server, None)
 
 
 def _prepare(machine: Machine, release: StoredRelease, restoring: bool, company: int) -> None:
@@ -63,7 +78,7 @@ def _prepare(machine: Machine, release: StoredRelease, restoring: bool, company:
 
 
 def node_environment(machine: Machine, release: StoredRelease) -> dict[str, str]:
-    """Never fails: early in a boot, or with no name server, the last start's answer is the best there is."""
+    """The variables by which a rank finds its peers. With no name server, as early in a boot, the last start's."""
     try:
         found = machine.node_environment(release)
     except HearthError:
@@ -111,35 +126,45 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     `kill` saves the 5 s that SGLang can take to notice SIGTERM. In a `hurry`, it gets little more than those.
     """
     servers, timeout = machine.servers, machine.config.stop_timeout
-    pids, sleeper = servers.pids(release), sleepers.load(machine).get(release.id)
-    if isinstance(release, AdoptedServer) and (policy := servers.boot_policy(release)):
-        note_observed(machine, release.id, boot_policy=policy)  # its next start gives that back
-        servers.set_boot_policy(release, None)  # or it would take its GPUs at the next boot
+    pids = servers.pids(release)
+    sleeper = sleepers.load(machine).get(release.id)
+    if isinstance(release, AdoptedServer):
+        _take_boot_policy(machine, release)
     if (hurry or isinstance(release, StoredRelease)) and not (kill or sleeper):
         servers.stop(release, min(timeout, GRACE_SECONDS))
         kill = servers.inspect(release).occupies and (hurry or _waits_for_nobody(machine, release))
     if kill or sleeper:
         servers.kill(release)
     servers.stop(release, timeout + 120)
-    last_alive = machine.clock.monotonic()
-    give_up = last_alive + timeout
     contested = takeover.has_the_routers_port(machine, release)
     taken_over = contested and not machine.router.lent_port(machine.layout)
     had_port = bool(pids) and not taken_over  # or whoever holds it is another program
-    while (alive := servers.alive(pids)) or (had_port and not servers.port_is_free(release.port)):
-        if alive:
-            last_alive = machine.clock.monotonic()
-        elif isinstance(release, StoredRelease) and machine.clock.monotonic() > last_alive + PORT_SECONDS:
-            break  # it was still starting, and the port is another program's
-        if machine.clock.monotonic() > give_up:
-            rest = f"processes {alive} do not end" if alive else f"port {release.port} is still taken"
-            raise HearthError(f"{release.id} was stopped, but {rest}. A process stuck in the driver needs a reboot.")
-        machine.clock.sleep(0.1)
+    _wait_until_gone(machine, release, pids, had_port)
     if contested:
         machine.router.take_port(machine.layout)
     sleepers.forget(machine, release.id)
     if await_cards and not (sleeper or release.gpu_share):  # or others may have the cards
         sleepers.until_free(machine, _still_there(machine, release.gpus))
+
+
+def _wait_until_gone(machine: Machine, release: Release, pids: list[int], had_port: bool) -> None:
+    clock = machine.clock
+    last_alive = clock.monotonic()
+    give_up = last_alive + machine.config.stop_timeout
+    while True:
+        alive = machine.servers.alive(pids)
+        if alive:
+            last_alive = clock.monotonic()
+            rest = f"processes {alive} do not end"
+        elif not had_port or machine.servers.port_is_free(release.port):
+            return
+        elif isinstance(release, StoredRelease) and clock.monotonic() > last_alive + PORT_SECONDS:
+            return  # it was still starting, and the port is another program's
+        else:
+            rest = f"port {release.port} is still taken"
+        if clock.monotonic() > give_up:
+            raise HearthError(f"{release.id} was stopped, but {rest}. A process stuck in the driver needs a reboot.")
+        clock.sleep(0.1)
 
 
 def _waits_for_nobody(machine: Machine, release: Release) -> bool:
@@ -149,6 +174,6 @@ def _waits_for_nobody(machine: Machine, release: Release) -> bool:
 
 
 def _still_there(machine: Machine, uuids: list[str]) -> list[str]:
-    """A lost card never comes free, and is no reason to keep its release."""
+    """Those of the cards that the driver still sees. A lost one never comes free."""
     seen = machine.cards.facts(probe=False, holders=False)["gpus"] if uuids else []
     return [gpu["uuid"] for gpu in seen if gpu["uuid"] in uuids]

@@ -19,7 +19,10 @@ def work_done(machine: Machine, release: Release) -> Work:
 
 
 def work_beside(machine: Machine, release: Release) -> dict[str, Work]:
-    """That of the other engines on its cards."""
-    near = [each for each in load_releases(machine).values() if each.gpu_share and set(each.gpus) & set(release.gpus)]
-    up = [each for each in near if each.id != release.id and machine.servers.inspect(each).state == "running"]
-    return {each.id: work_done(machine, each) for each in up}
+    """The work done by each other engine on its cards."""
+    found = {}
+    for other in load_releases(machine).values():
+        is_neighbour = other.gpu_share and other.id != release.id and set(other.gpus) & set(release.gpus)
+        if is_neighbour and machine.servers.inspect(other).state == "running":
+            found[other.id] = work_done(machine, other)
+    return found

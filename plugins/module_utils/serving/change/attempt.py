@@ -7,11 +7,11 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal, cast
+from typing import Literal, TypedDict, cast
 
 from ...base.errors import HearthError
 from ...base.records import read_dispensable
-from ...model.attempt import Attempt, ServiceEvidence
+from ...model.attempt import Attempt, NamedCard, ServiceEvidence
 from ...model.machine import Machine
 from ...model.protocol import Caller, Report
 from ...model.release import Release, StoredRelease
@@ -29,10 +29,12 @@ def attempt_id(kind: str, now: float) -> str:
 
 
 def _next_id(machine: Machine, kind: str, now: float) -> str:
-    """Evidence is ordered by its ids. So after the clock has stepped back, an id follows the newest one."""
+    """An id that sorts after all stored evidence, even if the clock has stepped back."""
     for folder in sorted(machine.disk.folders(machine.layout.evidence), reverse=True):
-        if stamp := _STAMP.match(folder.name):
-            newest = calendar.timegm(time.strptime(stamp[1], "%Y%m%dT%H%M%S")) + int(stamp[2]) / 1000
+        stamp = _STAMP.match(folder.name)
+        if stamp:
+            seconds = calendar.timegm(time.strptime(stamp[1], "%Y%m%dT%H%M%S"))
+            newest = seconds + int(stamp[2]) / 1000
             return attempt_id(kind, max(now, newest + 0.0015))
     return attempt_id(kind, now)
 
@@ -40,7 +42,14 @@ def _next_id(machine: Machine, kind: str, now: float) -> str:
 def new_attempt(
     machine: Machine, kind: str, caller: Caller, target: Generation, previous: int | None, releases: dict[str, Release]
 ) -> Attempt:
-    now, members = machine.clock.time(), started(target).values()
+    now = machine.clock.time()
+    routes: dict[str, str | None] = {}
+    for name, member in target["services"].items():
+        routes.update(dict.fromkeys(member["aliases"], name))
+    services = []
+    for member in started(target).values():
+        if member["release"] in releases:
+            services.append(_service(releases[member["release"]], member["aliases"]))
     return Attempt(
         id=_next_id(machine, kind, now),
         kind=kind,
@@ -52,28 +61,34 @@ def new_attempt(
         error=None,
         journal=[],
         steps=[],
-        routes={alias: name for name, member in target["services"].items() for alias in member["aliases"]},
-        services=[_service(releases[m["release"]], m["aliases"]) for m in members if m["release"] in releases],
+        routes=routes,
+        services=services,
     )
 
 
 def _service(release: Release, aliases: list[str]) -> ServiceEvidence:
-    ours = release if isinstance(release, StoredRelease) else None
-    spec = ours.checkpoints["model"]["spec"] if ours else {}
-    return {
-        "name": release.service,
-        "release": release.id,
-        "recipe": ours.recipe if ours else None,
-        "aliases": aliases,
-        "served_name": release.served_name,
-        "checkpoint": {"repo": spec["repo"], "commit": spec["revision"]} if "repo" in spec else spec,
-        "engine": ours.engine if ours else {},
-        "args": ours.args if ours else {},
-        "gpus": [{"uuid": uuid, "name": ours.gpu_names.get(uuid) if ours else None} for uuid in release.gpus],
-        "port": release.port,
-        "notes": [],
-        "gates": [],
-    }
+    service = ServiceEvidence(
+        name=release.service,
+        release=release.id,
+        recipe=None,
+        aliases=aliases,
+        served_name=release.served_name,
+        checkpoint={},
+        engine={},
+        args={},
+        gpus=[NamedCard(uuid=uuid, name=None) for uuid in release.gpus],
+        port=release.port,
+        notes=[],
+        gates=[],
+    )
+    if isinstance(release, StoredRelease):
+        spec = release.checkpoints["model"]["spec"]
+        service.update({"recipe": release.recipe, "checkpoint": spec, "engine": release.engine, "args": release.args})
+        if "repo" in spec:
+            service["checkpoint"] = {"repo": spec["repo"], "commit": spec["revision"]}
+        for card in service["gpus"]:
+            card["name"] = release.gpu_names.get(card["uuid"])
+    return service
 
 
 def entry(attempt: Attempt, release_id: str) -> ServiceEvidence:
@@ -106,36 +121,64 @@ def load_unfinished(machine: Machine) -> Attempt | None:
 
 def publish(machine: Machine, attempt: Attempt, outcome: Outcome, keep: bool = True) -> Report:
     """Write the evidence. A full disk must not stop a restore, so then there is no folder."""
-    attempt.update({"outcome": outcome, "finished": max(machine.clock.time(), attempt["started"])})
-    secrets, evidence, folder = secrets_of(machine, load_releases(machine)), machine.evidence, None
+    attempt["outcome"] = outcome
+    attempt["finished"] = max(machine.clock.time(), attempt["started"])
+    secrets = secrets_of(machine, load_releases(machine))
+    folder = None
     with suppress(OSError):
         if outcome != "pending":
             machine.disk.remove(machine.layout.state / "attempt.json")
-        folder = str(evidence.write(machine.layout.evidence, attempt, secrets)) if keep else None
-    notes, table = engine_notes(attempt), evidence.table(attempt, reasons=False)
-    return Report(table=table, evidence=folder, public=evidence.public(attempt), notes=notes)
+        if keep:
+            folder = str(machine.evidence.write(machine.layout.evidence, attempt, secrets))
+    return Report(
+        table=machine.evidence.table(attempt, reasons=False),
+        evidence=folder,
+        public=machine.evidence.public(attempt),
+        notes=engine_notes(attempt),
+    )
 
 
 def close_abandoned(machine: Machine, attempt: Attempt, reason: str) -> None:
     """File the evidence of an attempt whose run will not finish it."""
-    arrived = attempt["kind"] == "promotion" and load_state(machine).current["run"] == attempt["run"]
-    if not arrived:
-        attempt["error"] = attempt["error"] or reason
-        note_interruption(machine, attempt["run"])
-    publish(machine, attempt, "committed" if arrived else "failed")
+    if attempt["kind"] == "promotion" and load_state(machine).current["run"] == attempt["run"]:
+        publish(machine, attempt, "committed")
+        return
+    attempt["error"] = attempt["error"] or reason
+    note_interruption(machine, attempt["run"])
+    publish(machine, attempt, "failed")
 
 
 def publish_metrics(machine: Machine, attempt: Attempt) -> None:
-    """The committed generation, and each gate's last result for each of its services, whichever attempt ran it."""
-    current, path, now = load_state(machine).current, machine.layout.state / "last-gates.json", machine.clock.time()
-    fresh: dict[str, dict[str, Any]] = {}
+    """Give the router the committed generation, and each gate's last result, whichever attempt ran it."""
+    current = load_state(machine).current
+    path = machine.layout.state / "last-gates.json"
+    stored = read_dispensable(machine.disk, path) or {}
+    last: dict[str, _LastResult] = {}
+    for key, row in stored.get("gates", {}).items():
+        if row["service"] in current["services"]:
+            last[key] = row
+    last.update(_results(attempt, machine.clock.time()))
+    with suppress(OSError):
+        facts = {"generation": current["number"], "gates": list(last.values())}
+        machine.router.write_metrics(machine.layout, facts)
+        machine.disk.write_record(path, {"gates": last})
+
+
+class _LastResult(TypedDict):
+    service: str
+    gate: str
+    passed: bool  # at every stage
+    time: float
+
+
+def _results(attempt: Attempt, now: float) -> dict[str, _LastResult]:
+    found: dict[str, _LastResult] = {}
     for service in attempt["services"]:
         for gate in service["gates"]:
-            if gate["status"] != "not_applicable":
-                row = {"service": service["name"], "gate": gate["gate"], "passed": True, "time": now}
-                fresh.setdefault(f"{service['name']} {gate['gate']}", row)["passed"] &= gate["passed"]
-    older = (read_dispensable(machine.disk, path) or {}).get("gates", {})
-    last = {**{key: row for key, row in older.items() if row["service"] in current["services"]}, **fresh}
-    with suppress(OSError):
-        machine.router.write_metrics(machine.layout, {"generation": current["number"], "gates": list(last.values())})
-        machine.disk.write_record(path, {"gates": last})
+            if gate["status"] == "not_applicable":
+                continue
+            key = f"{service['name']} {gate['gate']}"
+            found.setdefault(key, _LastResult(service=service["name"], gate=gate["gate"], passed=True, time=now))
+            if not gate["passed"]:
+                found[key]["passed"] = False
+    return found

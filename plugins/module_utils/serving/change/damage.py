@@ -25,12 +25,18 @@ def _damaged_notes(machine: Machine) -> list[Path]:
 
 def mendable(machine: Machine) -> list[str]:
     """What `mend` would put right, a clause each."""
-    found = [text for record in _essential(machine) if (text := record.damage())]
-    return found + [f"{path} is damaged, and is done without" for path in _damaged_notes(machine)]
+    found = []
+    for record in _essential(machine):
+        damage = record.damage()
+        if damage:
+            found.append(damage)
+    for path in _damaged_notes(machine):
+        found.append(f"{path} is damaged, and is done without")
+    return found
 
 
 def report(machine: Machine) -> list[str]:
-    """Also what other stages of site.yml write anew."""
+    """All the damage, also that which other stages of site.yml mend by writing the file anew."""
     found, router = mendable(machine), Places.of(machine.layout)
     others = [CONFIG, router.table, router.keys, router.local_key, router.addresses]
     found += [f"{path} is damaged" for path in others if is_damaged(machine.disk, path)]
@@ -42,13 +48,16 @@ def report(machine: Machine) -> list[str]:
 
 
 def mend(machine: Machine) -> list[str]:
-    """The caller holds the lock. Returns lines for the operator."""
+    """Put each damaged record right, and return lines for the operator. The caller holds the lock."""
     lines = []
     for record in _essential(machine):
-        if text := record.damage():
+        text = record.damage()
+        if text:
             kept = keep_aside(machine, record.path, record.path.parent.name)
             record.mend()
-            lines.append(f"Mended: {text}." + (f" What it held is kept as {kept}." if kept else ""))
+            lines.append(f"Mended: {text}.")
+            if kept:
+                lines[-1] += f" What it held is kept as {kept}."
     for path in _damaged_notes(machine):
         kept = keep_aside(machine, path, path.parent.name)
         machine.disk.remove(path)
@@ -58,6 +67,6 @@ def mend(machine: Machine) -> list[str]:
 
 
 def keep_copies(machine: Machine) -> None:
-    """The caller holds the lock. It never fails."""
+    """Give each essential record its second copy. It never fails. The caller holds the lock."""
     for record in _essential(machine):
         record.keep_copy()

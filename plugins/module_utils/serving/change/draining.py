@@ -20,17 +20,23 @@ def limit(config: HostConfig, kind: Kind) -> tuple[float, str]:
 
 
 def drain(machine: Machine, release: Release, kind: Kind) -> str | None:
-    """Returns what there is to say of the requests that it leaves open."""
+    """Wait for the release's requests. Returns a sentence about those that it leaves open, if there are any."""
     seconds, variable = limit(machine.config, kind)
     began = last_seen = probed = machine.clock.monotonic()
+    last_probe = began + seconds - PROBE_SECONDS
     while True:
-        count, now = machine.servers.requests_in_flight(release.port), machine.clock.monotonic()
-        last_seen = now if count else last_seen
-        if now - last_seen >= QUIET_SECONDS or now - began > seconds:
-            left = f"{count} requests were still running after {seconds:g} s ({variable}), and may be cut off."
-            return left if count else None
-        if count and kind != "promotion" and probed + PROBE_AFTER <= now <= began + seconds - PROBE_SECONDS:
-            if is_hung(machine, release, PROBE_SECONDS):
-                return f"{release.id} makes no tokens, so its {count} requests are not waited for."
-            probed = machine.clock.monotonic()
+        count = machine.servers.requests_in_flight(release.port)
+        now = machine.clock.monotonic()
+        is_over = now - began > seconds
+        if not count:
+            if is_over or now - last_seen >= QUIET_SECONDS:
+                return None
+        elif is_over:
+            return f"{count} requests were still running after {seconds:g} s ({variable}), and may be cut off."
+        else:
+            last_seen = now
+            if kind != "promotion" and probed + PROBE_AFTER <= now <= last_probe:
+                if is_hung(machine, release, PROBE_SECONDS):
+                    return f"{release.id} makes no tokens, so its {count} requests are not waited for."
+                probed = machine.clock.monotonic()
         machine.clock.sleep(0.05)

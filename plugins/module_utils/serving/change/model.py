@@ -78,7 +78,7 @@ class Change:
 
     @property
     def restoring(self) -> bool:
-        """Its target is committed already. A real completion is proof enough, and one failure stops nothing else."""
+        """Whether its target is committed already. Then a completion is proof enough, and a failure stops nothing."""
         return self.kind in ("rollback", "restore")
 
     def seconds_left(self, clock: Clock) -> float:
@@ -91,10 +91,21 @@ class Change:
 
     def upcoming(self) -> list[NextStep]:
         """The steps that a run is to do now: to the end, or to the wait for approval."""
-        covered = {n + 1 + m for n in range(len(self.steps)) for m in range(len(self.covered_by(n)))}
-        steps = [
-            NextStep(index=n, action=s.action, title=s.title, retiring=s.retiring, service=s.service, cluster=s.cluster)
-            for n, s in enumerate(self.steps)
-            if n >= self.done and n not in covered
-        ]
-        return steps[: next((n + 1 for n, step in enumerate(steps) if step["action"] == "approve"), None)]
+        found = []
+        index = self.done
+        while index < len(self.steps):
+            step = self.steps[index]
+            found.append(
+                NextStep(
+                    index=index,
+                    action=step.action,
+                    title=step.title,
+                    retiring=step.retiring,
+                    service=step.service,
+                    cluster=step.cluster,
+                )
+            )
+            if step.action == "approve":
+                break
+            index += 1 + len(self.covered_by(index))
+        return found

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model.machine import Machine
-from ...model.plan import Goal, Situation, Step
+from ...model.plan import Goal, Routes, Situation, Step, aliases_of, releases_with
 from ...model.release import AdoptedServer, Identity, Named, StoredRelease, claim_of, has_no_callers, is_follower
 from ...provision.preflight.resources import CACHE_RESERVE
 from ..generation.state import Generation, Member, routes_of, started
 from ..planner.order import best_order
 from ..planner.plan import outages, plan
 from ..release import sleepers
-from ..release.sleepers import Rest
+from ..release.sleepers import Rest, Sleeper
 from ..release.store import drifted_files, load_releases
 from .draining import limit
 from .loading import last_loaded
@@ -31,37 +31,55 @@ class Snapshot:
     """The releases, their processes and the routes. `wanted` are releases that may not be stored yet."""
 
     def __init__(self, machine: Machine, wanted: Collection[Named] = ()) -> None:
-        self.machine, self.stored = machine, load_releases(machine)
-        self.releases: dict[str, Named] = {**{each.id: each for each in wanted}, **self.stored}
-        for each in wanted:  # `needs` may have been corrected since it was stored
-            if isinstance(stored := self.stored.get(each.id), StoredRelease):
-                self.releases[each.id] = replace(stored, memory=each.memory)
+        self.machine = machine
+        self.stored = load_releases(machine)
+        self.releases: dict[str, Named] = {each.id: each for each in wanted}
+        self.releases.update(self.stored)
+        for release in wanted:
+            stored = self.stored.get(release.id)
+            if isinstance(stored, StoredRelease):  # `needs` may have been corrected since it was stored
+                self.releases[release.id] = replace(stored, memory=release.memory)
         self.routes = current_routes(machine)
         self.servers = machine.servers.inspect_all(self.releases.values())
-        up = {release.id for release in self.occupying}
-        self.sleepers = {name: sleeper for name, sleeper in sleepers.load(machine).items() if name in up}
+        self.sleepers: dict[str, Sleeper] = {}
+        for name, sleeper in sleepers.load(machine).items():
+            if name in self.servers and self.servers[name].occupies:
+                self.sleepers[name] = sleeper
 
     @property
     def occupying(self) -> list[Named]:
         return [self.releases[name] for name, server in self.servers.items() if server.occupies]
 
+    @property
+    def adopted(self) -> dict[str, AdoptedServer]:
+        return {name: each for name, each in self.stored.items() if isinstance(each, AdoptedServer)}
+
     def state_of(self, name: str) -> str:
         return "standby" if name in self.sleepers else self.servers[name].state
 
     def runs_edited_files(self, release: Named) -> bool:
-        """An edit that is dated in the future was made before the clock stepped back, perhaps before the start."""
-        server, now = self.servers[release.id], self.machine.clock.time()
-        times = [self.machine.disk.modified(Path(path)) for path in drifted_files(self.machine, release)]
-        return server.occupies and any(edited and not server.started <= edited <= now for edited in times)
+        """Whether its process was started after one of its files was edited."""
+        server = self.servers[release.id]
+        if not server.occupies:
+            return False
+        for path in drifted_files(self.machine, release):
+            edited = self.machine.disk.modified(Path(path))
+            # One that is dated in the future was made before the clock stepped back, perhaps before the start.
+            if edited and not server.started <= edited <= self.machine.clock.time():
+                return True
+        return False
 
     def describe(self) -> str:
         """What runs and what it serves, in a sentence."""
         parts = []
         for release in self.occupying:
-            aliases = ", ".join(sorted(alias for alias, owner in self.routes.items() if owner == release.id))
+            aliases = ", ".join(aliases_of(self.routes, release.id))
             parts.append(f"{release.id} ({self.state_of(release.id)}, serving {aliases or 'nothing'})")
-        down = sorted(alias for alias, owner in self.routes.items() if owner is None)
-        return f"Running now: {'; '.join(parts) or 'nothing'}." + (f" Down: {', '.join(down)}." if down else "")
+        text = f"Running now: {'; '.join(parts) or 'nothing'}."
+        down = aliases_of(self.routes, None)
+        if down:
+            text += f" Down: {', '.join(down)}."
+        return text
 
 
 class Plan(NamedTuple):
@@ -81,67 +99,91 @@ def plan_change(
     standby: Mapping[str, Rest] | None = None,
     left: Collection[str] = (),
 ) -> Plan:
-    """`spare` are releases that may stay loaded; `restart` are services whose processes must be new.
+    """Plan the way from what runs to a generation.
 
+    `spare` are releases that may stay loaded; `restart` are services whose processes must be new.
     `standby` are releases that are to wait for a rollback, if there is room. `left` are those that stay stopped.
     """
-    now, routes = _situation(snapshot, kind, restart), routes_of(target)
-    startable = snapshot.releases.keys() - set(left)
-    wanted = {name: member for name, member in started(target).items() if member["release"] in startable}
-    for alias, owner in list(routes.items()):
-        if owner and owner not in startable:  # one whose record is lost may still be serving
-            routes[alias] = None
-            if now.routes.get(alias) == owner:
-                del routes[alias]
-                now = replace(now, routes={name: to for name, to in now.routes.items() if name != alias})
-    proven = set()
-    for name, member in wanted.items():
-        # Only a release that has answered since it started is ever given a route.
-        answered = member["release"] in now.routes.values() or is_follower(snapshot.releases[member["release"]])
-        if answered and (kind != "promotion" or _same_proof(member, committed["services"].get(name))):
-            proven.add(member["release"])
-    releases = tuple(member["release"] for _name, member in sorted(wanted.items()))
     rests = standby or {}
-    costs = {name: _cost(rest, snapshot.releases[rest["successor"]]) for name, rest in rests.items()}
-    spare = {*spare, *_still_on_standby(snapshot, releases)}
-    alone = {name for name in releases if kind == "promotion" or name in snapshot.sleepers}  # gates measure speed
-    alone |= {name for name in releases if snapshot.releases[name].cluster}  # each step waits for the other hosts
-    goal = Goal(releases, routes, frozenset(proven), frozenset({*spare, *left}), costs, frozenset(releases) - alone)
+    startable = snapshot.releases.keys() - set(left)
+    now, routes = _without_unstartable(_situation(snapshot, kind, restart), routes_of(target), startable)
+    releases, proven, concurrent = [], set(), set()
+    for service, member in sorted(started(target).items()):
+        name = member["release"]
+        if name not in startable:
+            continue
+        releases.append(name)
+        release = snapshot.releases[name]
+        # Only a release that has answered since it started is ever given a route.
+        answered = name in now.routes.values() or is_follower(release)
+        if answered and (kind != "promotion" or _same_proof(member, committed["services"].get(service))):
+            proven.add(name)
+        # A promotion's gates measure speed, and each step of a cluster waits for the other hosts.
+        if kind != "promotion" and name not in snapshot.sleepers and not release.cluster:
+            concurrent.add(name)
+    goal = Goal(
+        tuple(releases),
+        routes,
+        proven=frozenset(proven),
+        spare=frozenset({*spare, *left, *_still_on_standby(snapshot, releases)}),
+        standby={name: _cost(rest, snapshot.releases[rest["successor"]]) for name, rest in rests.items()},
+        sociable=frozenset(concurrent),
+    )
     planned = plan(now, goal)
-    verb = "Commit" if kind == "promotion" else "Confirm"
-    last = ChangeStep(action="commit", title=f"{verb} generation {target['number']}")
     steps = _titled(planned, snapshot, kind, approval, rests)
     if kind == "promotion" and snapshot.machine.config.read_ahead:
         steps = _with_read_ahead(steps)
-    return Plan([*steps, last], not planned, outages(now, goal, planned))
+    verb = "Commit" if kind == "promotion" else "Confirm"
+    steps.append(ChangeStep(action="commit", title=f"{verb} generation {target['number']}"))
+    return Plan(steps, idle=not planned, outages=outages(now, goal, planned))
+
+
+def _without_unstartable(now: Situation, wanted: Routes, startable: Collection[str]) -> tuple[Situation, Routes]:
+    """The situation and the wanted routes, with no alias that is to go to a release that cannot be started."""
+    live, routes = dict(now.routes), dict(wanted)
+    for alias, owner in wanted.items():
+        if owner is None or owner in startable:
+            continue
+        if live.get(alias) == owner:  # one whose record is lost may still be serving, and is left to it
+            del live[alias], routes[alias]
+        else:
+            routes[alias] = None
+    return replace(now, routes=live), routes
 
 
 def _cost(rest: Rest, successor: Named) -> int:
     """The host memory that a release needs to sleep, beyond its claim."""
-    beside = _ENGINE_MEMORY + (CACHE_RESERVE if isinstance(successor, Identity) and successor.cache else 0)
-    return rest["copy"] and rest["copy"] + beside
+    if not rest["copy"]:
+        return 0
+    cost = rest["copy"] + _ENGINE_MEMORY
+    if isinstance(successor, Identity) and successor.cache:
+        cost += CACHE_RESERVE
+    return cost
 
 
 def _still_on_standby(snapshot: Snapshot, wanted: Collection[str]) -> set[str]:
-    """Those whose successor goes on serving, and whose cards nothing else wants."""
-    return {
-        name
-        for name, sleeper in snapshot.sleepers.items()
-        if sleeper.phase == "resting"
-        and sleeper.is_intact(snapshot.servers[name])
-        and sleeper.rest["successor"] in wanted
-        and claim_of(snapshot.releases[name]).fits_beside(
-            claim_of(snapshot.releases[each]) for each in wanted if each not in (name, sleeper.rest["successor"])
-        )
-    }
+    """The sleepers whose successor goes on serving, and whose cards nothing else wants."""
+    found = set()
+    for name, sleeper in snapshot.sleepers.items():
+        successor = sleeper.rest["successor"]
+        if sleeper.phase != "resting" or successor not in wanted or not sleeper.is_intact(snapshot.servers[name]):
+            continue
+        others = [snapshot.releases[each] for each in wanted if each not in (name, successor)]
+        if claim_of(snapshot.releases[name]).fits_beside(map(claim_of, others)):
+            found.add(name)
+    return found
 
 
 def _with_read_ahead(steps: list[ChangeStep]) -> list[ChangeStep]:
-    """Before the first alias goes down, if a cold start follows."""
-    first = next((n for n, step in enumerate(steps) if step.action == "drain" and step.routes), len(steps))
-    cold = ", ".join(step.release or "" for step in steps[first:] if step.action == "start")
-    read = ChangeStep(action="read", title=f"Read the weights of {cold} ahead")
-    return [*steps[:first], read, *steps[first:]] if cold else steps
+    """Add a step that reads weights before the first alias goes down, if a cold start follows."""
+    for index, step in enumerate(steps):
+        if step.action == "drain" and step.routes:
+            cold = ", ".join(releases_with(steps[index:], "start"))
+            if not cold:
+                break
+            read = ChangeStep(action="read", title=f"Read the weights of {cold} ahead")
+            return [*steps[:index], read, *steps[index:]]
+    return steps
 
 
 def in_the_way(snapshot: Snapshot, release: Named) -> list[str]:
@@ -166,69 +208,96 @@ def _same_proof(one: Member, other: Member | None) -> bool:
 
 
 def _situation(snapshot: Snapshot, kind: Kind, restart: Collection[str]) -> Situation:
+    """The host in the planner's terms."""
     claims = {name: claim_of(release) for name, release in snapshot.releases.items()}
-    running, routes = set(), dict(snapshot.routes)
-    asleep = {name: sleeper.rest["copy"] for name, sleeper in snapshot.sleepers.items() if sleeper.asleep}
-    for release in (each for each in snapshot.occupying if each.id not in asleep):
-        name, is_up = release.id, snapshot.servers[release.id].state == "running"
-        edited = kind == "promotion" and snapshot.runs_edited_files(release)
-        if name in snapshot.sleepers or (is_up and not edited and release.service not in restart):
-            running.add(name)
+    routes = dict(snapshot.routes)
+    running, loading, asleep = set(), set(), {}
+    held = 0  # host memory
+    for release in snapshot.occupying:
+        name = release.id
+        held += claims[name].memory
+        sleeper = snapshot.sleepers.get(name)
+        if sleeper and sleeper.asleep:
+            asleep[name] = sleeper.rest["copy"]
+            held += sleeper.rest["copy"]
             continue
-        running.add(name + _STALE)
-        claims[name + _STALE] = claims[name]
-        if is_up:
-            routes.update({alias: name + _STALE for alias, owner in routes.items() if owner == name})
+        is_up = snapshot.servers[name].state == "running"
+        is_edited = kind == "promotion" and snapshot.runs_edited_files(release)
+        if not sleeper and (not is_up or is_edited or release.service in restart):
+            name += _STALE
+            claims[name] = claims[release.id]
+            if is_up:
+                routes.update(dict.fromkeys(aliases_of(routes, release.id), name))
+        running.add(name)
+        if _may_hold_a_turn(snapshot, release.id):
+            loading.add(name)
     memory = snapshot.machine.memory()
-    ours = sum(claims[each].memory for each in (*running, *asleep)) + sum(asleep.values())
-    loading = frozenset(name for name in running if _may_hold_a_turn(snapshot, name.rstrip(_STALE)))
-    return Situation(claims, frozenset(running), routes, min(memory.total, memory.available + ours), asleep, loading)
+    usable = min(memory.total, memory.available + held)
+    return Situation(claims, frozenset(running), routes, usable, asleep, frozenset(loading))
 
 
 def _may_hold_a_turn(snapshot: Snapshot, name: str) -> bool:
-    """It has a share, and serves nothing. A rehearsal counts, since its end would upset another's measurements."""
+    """Whether others may be waiting for it to finish loading on a shared card."""
     release = snapshot.releases[name]
     if not release.gpu_share or name in snapshot.routes.values():
         return False
-    return has_no_callers(release) or last_loaded(snapshot.machine, name) != snapshot.servers[name].invocation
+    if has_no_callers(release):  # a rehearsal's end would upset another's measurements
+        return True
+    return last_loaded(snapshot.machine, name) != snapshot.servers[name].invocation
 
 
 def _titled(
     planned: list[Step], snapshot: Snapshot, kind: Kind, approval: bool, rests: Mapping[str, Rest]
 ) -> list[ChangeStep]:
-    steps, retiring, releases = [], False, snapshot.releases
+    """The planner's steps as a change stores them, less those that would do nothing."""
+    steps = []
+    retiring = False
     for each in planned:
-        if each.action == "start" and each.release in snapshot.sleepers:  # it stayed loaded
-            each = replace(each, action="wake")
-        release = releases[each.release.rstrip(_STALE)] if each.release else None
         if each.action == "settle":
             retiring = True
-            steps += [ChangeStep(action="approve", title="Hold the change for approval")] if approval else []
-        elif not (release and _needless(each, release)):
-            name = release.id if release else None
-            step = ChangeStep(
-                each.action, name, each.routes, each.drop, each.together, _title(each, release, kind), retiring
-            )
-            if each.action == "drain" and kind == "rollback":
-                step = replace(step, title=f"{step.title}, for up to {limit(snapshot.machine.config, kind)[0]:g} s")
-            if name and each.action in ("sleep", "keep"):
-                step = replace(step, rest=rests[name])
-            if release and release.cluster:
+            if approval:
+                steps.append(ChangeStep(action="approve", title="Hold the change for approval"))
+            continue
+        step = ChangeStep(each.action, None, each.routes, each.drop, each.together, retiring=retiring)
+        release = None
+        if each.release:
+            release = snapshot.releases[each.release.rstrip(_STALE)]
+            if _needless(each, release):
+                continue
+            step = replace(step, release=release.id)
+            if each.action == "start" and release.id in snapshot.sleepers:  # it stayed loaded
+                step = replace(step, action="wake")
+            if each.action in ("sleep", "keep"):
+                step = replace(step, rest=rests[release.id])
+            if release.cluster:
                 step = replace(step, service=release.service, cluster=release.cluster)
-            steps.append(step)
+        title = _title(step, release, kind)
+        if step.action == "drain" and kind == "rollback":
+            seconds, _variable = limit(snapshot.machine.config, kind)
+            title += f", for up to {seconds:g} s"
+        steps.append(replace(step, title=title))
     return steps
 
 
 def _needless(step: Step, release: Named) -> bool:
-    """A later rank answers nothing, and a rehearsal or a trial has no requests to finish."""
-    return (step.action == "prove" and is_follower(release)) or (step.action == "drain" and has_no_callers(release))
+    """Whether it would prove a later rank, which answers nothing, or drain a release that has no callers."""
+    if step.action == "prove":
+        return is_follower(release)
+    return step.action == "drain" and has_no_callers(release)
 
 
 def _title(step: Step, release: Named | None, kind: Kind) -> str:
-    name, answer = release and release.id, "completion" if release and release.kind == "chat" else "answer"
+    name = step.release
     aliases = ", ".join([*step.routes, *step.drop])
-    proof = "Run the gates on" if kind == "promotion" else f"Get a real {answer} from"
-    drain = f"Take {aliases} off {name} and let its requests finish" if aliases else f"Let {name}'s requests finish"
+    if kind == "promotion":
+        proof = "Run the gates on"
+    elif release and release.kind == "chat":
+        proof = "Get a real completion from"
+    else:
+        proof = "Get a real answer from"
+    drain = f"Let {name}'s requests finish"
+    if aliases:
+        drain = f"Take {aliases} off {name} and let its requests finish"
     return {
         "start": f"Start {name} and wait until it is ready",
         "wake": f"Wake {name}",

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Callable
 
-from ...model.baseline import Baseline
+from ...model.baseline import REGRESSION_CASES, Baseline
 from ...model.gates import GateResult, Stage
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease, url_of
@@ -43,9 +43,11 @@ def routed_target(machine: Machine, release: Release, alias: str) -> Target:
 
 
 def liveness(machine: Machine, release: Release, member: Member, stage: Stage) -> list[Check]:
-    """Identity and one real completion; through the router, for each alias."""
-    aliases = member["aliases"] if stage == "routed" else []
-    targets = [routed_target(machine, release, alias) for alias in aliases] or [direct_target(machine, release)]
+    """The checks of its identity and of one real completion; through the router, for each alias."""
+    if stage == "routed" and member["aliases"]:
+        targets = [routed_target(machine, release, alias) for alias in member["aliases"]]
+    else:
+        targets = [direct_target(machine, release)]
     return [partial(staged, stage, machine.engines.alive, target, ALIVE_SECONDS) for target in targets]
 
 
@@ -64,16 +66,26 @@ def gates(
     checks = _cache_budget(machine, release) if stage == "direct" else []
     decisive = False
     for gate in catalog.GATES:
-        options = catalog.check_options(gate, member["gates"][gate]) if gate in member["gates"] else None
-        if options and stage in options["stages"]:
-            alias = options["alias"] if options["alias"] in member["aliases"] else _own_alias(release, member)
-            target = routed_target(machine, release, alias) if stage == "routed" else direct_target(machine, release)
-            target = replace(target, promised=True, records=records, accept_slower=accept_slower)
-            options = for_estimated_limit(options, target.bandwidth_limit) if gate == "speed" else options
-            shared = gate == "speed" and release.gpu_share and records
-            run = partial(_beside_others, machine, release) if shared else machine.engines.run_gate
-            checks.append(partial(staged, stage, run, gate, target, options))
-            decisive = decisive or (options["blocking"] and not options["skip"])
+        if gate not in member["gates"]:
+            continue
+        options = catalog.check_options(gate, member["gates"][gate])
+        if stage not in options["stages"]:
+            continue
+        if stage == "direct":
+            target = direct_target(machine, release)
+        elif options["alias"] in member["aliases"]:
+            target = routed_target(machine, release, options["alias"])
+        else:
+            target = routed_target(machine, release, own_alias(release, member))
+        target = replace(target, promised=True, records=records, accept_slower=accept_slower)
+        run: Callable[..., Any] = machine.engines.run_gate
+        if gate == "speed":
+            options = for_estimated_limit(options, target.bandwidth_limit)
+            if release.gpu_share and records:
+                run = partial(_beside_others, machine, release)
+        checks.append(partial(staged, stage, run, gate, target, options))
+        if options["blocking"] and not options["skip"]:
+            decisive = True
     # Whatever is skipped or advisory, no release and no alias goes live without having answered.
     if not decisive or (stage == "routed" and len(member["aliases"]) > 1):
         checks += liveness(machine, release, member, stage)
@@ -81,7 +93,7 @@ def gates(
 
 
 def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> Any:
-    """A speed that was measured while a neighbour worked cannot be held to an earlier one. The floors still hold."""
+    """Run the speed gate on a shared card. If a neighbour worked meanwhile, only its floors hold."""
     before, result = work_beside(machine, release), machine.engines.run_gate(gate, target, options)
     busy = sorted(name for name, work in work_beside(machine, release).items() if work != before.get(name))
     if result["status"] != "failed" or not busy:
@@ -91,17 +103,24 @@ def _beside_others(machine: Machine, release: Release, gate: str, target: Target
     return {**result, "msg": f"{result['msg']} {note}"}
 
 
-def _own_alias(release: Release, member: Member) -> str:
-    """The first that is the model's, not an adapter's."""
+def own_alias(release: Release, member: Member) -> str:
+    """The first alias that is the model's, not an adapter's."""
     return min(member["aliases"], key=adapters_of(release).__contains__)
 
 
 def _cache_budget(machine: Machine, release: Release) -> list[Check]:
-    def log() -> list[str]:
-        return machine.servers.raw_log(release, allocation.LOG_LINES, machine.servers.inspect(release).started - 1)
+    """The check that its hierarchical cache has kept to its budget, if it has one."""
+    if not isinstance(release, StoredRelease) or not release.cache:
+        return []
+    budget = release.cache.get("host_memory_gb")
+    if not budget:
+        return []
 
-    budget = (release.cache or {}).get("host_memory_gb") if isinstance(release, StoredRelease) else None
-    return [partial(staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)] if budget else []
+    def log() -> list[str]:
+        started = machine.servers.inspect(release).started
+        return machine.servers.raw_log(release, allocation.LOG_LINES, started - 1)
+
+    return [partial(staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)]
 
 
 def staged(stage: Stage, judge: Callable[..., Any], *arguments: Any) -> GateResult:
@@ -115,7 +134,9 @@ def blocks(result: GateResult) -> bool:
 
 def note_speed(machine: Machine, release: Release, result: GateResult, reason: str | None) -> None:
     """Keep what the speed gate measured. Waiving a regression accepts the fall, as the reason does."""
-    waivers = [case["waived"] for case in result["cases"] if case["name"].endswith("-regression")]
-    if result["metrics"]:
-        accepted = next(filter(None, [reason, *waivers]), "")
-        note_observed(machine, release.id, speed=result["metrics"], accepted=accepted)
+    if not result["metrics"]:
+        return
+    for case in result["cases"]:
+        if case["name"] in REGRESSION_CASES.values():
+            reason = reason or case["waived"]
+    note_observed(machine, release.id, speed=result["metrics"], accepted=reason or "")

@@ -60,11 +60,10 @@ def _required(machine: Machine, path: Path) -> object:
 def resumable(machine: Machine) -> dict[str, Result]:
     """The trials that an interrupted comparison brought to their end, by key."""
     record = read_dispensable(machine.disk, _results_path(machine))
-    earlier, oldest = (
-        record["trials"] if record and not record["reported"] else {},
-        machine.clock.time() - RESUME_WITHIN,
-    )
-    return {key: result for key, result in earlier.items() if (result["ended"] or 0) > oldest}
+    if not record or record["reported"]:
+        return {}
+    oldest = machine.clock.time() - RESUME_WITHIN
+    return {key: result for key, result in record["trials"].items() if (result["ended"] or 0) > oldest}
 
 
 def read_comparison(machine: Machine, caller: Caller, request: ReadComparison) -> list[Result]:

@@ -33,7 +33,7 @@ class Trouble:
 
     @property
     def is_old_news(self) -> bool:
-        """Once the pause has stopped growing, one more failure leaves no evidence and calls nobody."""
+        """Whether the pause has stopped growing. One more failure then leaves no evidence and calls nobody."""
         return pause_after(self.tries) == LONGEST_PAUSE
 
 
@@ -56,7 +56,7 @@ def _message(machine: Machine, causes: Iterable[str], tries: int) -> str:
 
 
 def note_end(machine: Machine, change: Change) -> Trouble | None:
-    """What a change leaves behind. The caller holds the lock."""
+    """Record what a change has left down, or that nothing is. The caller holds the lock."""
     if not change.failed:
         machine.disk.remove(machine.layout.run / "trouble.json")
         return None
@@ -75,22 +75,21 @@ def note_end(machine: Machine, change: Change) -> Trouble | None:
 
 
 def note_given_up(machine: Machine, release_id: str, tries: int) -> None:
-    """systemd has stopped restarting a release, so the guard takes over. The caller holds the lock."""
+    """Have the guard try a release that systemd has stopped restarting. The caller holds the lock."""
     trouble = load_trouble(machine) or Trouble()
     if release_id not in trouble.failed:
         trouble.failed.append(release_id)
         causes = [f"{name} keeps crashing, or cannot start. See: journalctl -u hearth-guard" for name in trouble.failed]
-        trouble.message, trouble.tries, trouble.time = (
-            _message(machine, causes, tries),
-            tries,
-            machine.clock.monotonic(),
-        )
+        trouble.message = _message(machine, causes, tries)
+        trouble.tries = tries
+        trouble.time = machine.clock.monotonic()
     trouble.given_up.append(release_id)
     _save(machine, trouble)
 
 
 def try_again_now(machine: Machine) -> None:
-    """A cause has gone, so the pause is over. The caller holds the lock."""
-    if trouble := load_trouble(machine):
+    """End the pause, since a cause has gone. The caller holds the lock."""
+    trouble = load_trouble(machine)
+    if trouble:
         trouble.time -= LONGEST_PAUSE
         _save(machine, trouble)

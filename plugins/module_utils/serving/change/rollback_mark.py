@@ -1,4 +1,4 @@
-"""A rollback outranks every other run. It leaves a mark, by which those runs learn that they have ended."""
+"""The mark that a rollback leaves, by which all other runs learn that they have ended."""
 
 from __future__ import annotations
 
@@ -19,41 +19,50 @@ class Mark(TypedDict):
 
 
 def _places(machine: Machine) -> list[Path]:
-    """A full disk does not stop the first, and a reboot does not take the second."""
+    """Where the mark is kept. A full disk does not stop the first, and a reboot does not take the second."""
     return [machine.layout.run / "last-rollback.json", machine.layout.state / "last-rollback.json"]
 
 
 def last_rollback(machine: Machine) -> Mark:
     for path in _places(machine):
         with suppress(HearthError):
-            if record := machine.disk.read_record(path):
+            record = machine.disk.read_record(path)
+            if record:
                 return cast(Mark, record)
     return Mark(run="", ended=[])
 
 
 def leave_mark(machine: Machine, run: str, ended: str | None) -> None:
+    """Note this rollback, and the run whose change it ends."""
     before = last_rollback(machine)
-    runs = [each for each in dict.fromkeys([*before["ended"], ended]) if each and each != run][-ENDED_RUNS:]
-    for path in _places(machine) if (run, runs) != (before["run"], before["ended"]) else ():
+    runs = list(before["ended"])
+    if ended and ended not in runs:
+        runs.append(ended)
+    if run in runs:
+        runs.remove(run)
+    runs = runs[-ENDED_RUNS:]
+    if run == before["run"] and runs == before["ended"]:
+        return
+    for path in _places(machine):
         with suppress(OSError):
             machine.disk.write_record(path, Mark(run=run, ended=runs))
 
 
 def require_not_ended(machine: Machine, run: str) -> None:
-    """For a run that had a change open."""
+    """Fail if a rollback has ended the change that this run had open."""
     mark = last_rollback(machine)
     if run in mark["ended"]:
-        raise _outranked(run, mark)
+        raise _ended_by_rollback(run, mark)
 
 
 def require_no_rollback_since(machine: Machine, caller: Caller) -> None:
-    """For a run that has none open yet."""
+    """Fail if there has been a rollback since this run, which has no change open yet, first looked."""
     mark = last_rollback(machine)
     if caller.known_rollback is not None and mark["run"] not in ("", caller.known_rollback):
-        raise _outranked(caller.run, mark)
+        raise _ended_by_rollback(caller.run, mark)
 
 
-def _outranked(run: str, mark: Mark) -> HearthError:
+def _ended_by_rollback(run: str, mark: Mark) -> HearthError:
     return HearthError(
         f"A rollback ({mark['run']}) has taken over this host, and ended this run ({run}). What was downloaded or "
         "built is kept. status.yml shows what serves; if this change is still wanted, run it again."

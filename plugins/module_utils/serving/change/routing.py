@@ -8,7 +8,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...model.machine import Machine
-from ...model.plan import Step, after
+from ...model.plan import Step, after, releases_with
 from ...model.release import Release, StoredRelease
 from ...model.routes import Profile, Route
 from ...sglang.resolved.settings import longest_request
@@ -28,22 +28,29 @@ def current_routes(machine: Machine) -> dict[str, str | None]:
 
 
 def live_routes(machine: Machine) -> dict[str, Route]:
-    """By release."""
+    """The route of each release that has one."""
     return {route["release"]: route for route in _table(machine).values() if route}
 
 
 def awaited(machine: Machine, change: Change) -> list[str]:
     """The aliases whose callers are worth holding: those that are still to be routed to a release that wakes."""
-    ways = ("wake", "start") if machine.config.hold_cold_starts else ("wake",)
-    coming = {step.release for step in change.steps if step.action in ways} - set(change.failed)
-    routing = [step for step in change.steps[change.done :] if step.action == "route" and step.release in coming]
-    return [alias for step in routing for alias in step.routes]
+    coming = releases_with(change.steps, "wake")
+    if machine.config.hold_cold_starts:
+        coming += releases_with(change.steps, "start")
+    aliases: list[str] = []
+    for step in change.steps[change.done :]:
+        if step.action == "route" and step.release in coming and step.release not in change.failed:
+            aliases += step.routes
+    return aliases
 
 
 def hold(machine: Machine, aliases: Collection[str]) -> None:
     """Hold the callers of these aliases, where they have no route, and let all others go."""
     profile = machine.router.current(machine.layout)
-    if profile and (holding := _holding(profile, aliases)).get("held", []) != profile.get("held", []):
+    if not profile:
+        return
+    holding = _holding(profile, aliases)
+    if holding["held"] != profile.get("held", []):
         machine.router.switch(machine.layout, holding)
 
 
@@ -54,12 +61,20 @@ def _holding(profile: Profile, aliases: Collection[str]) -> Profile:
 
 def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held: Collection[str] = ()) -> None:
     """Make a step's route changes in one switch, from which on the callers of `held` wait instead of being refused."""
-    arriving = {owner: _route(machine, releases[owner]) for owner in set(step.routes.values()) if owner}
+    arriving = {}
+    for owner in step.routes.values():
+        if owner and owner not in arriving:
+            arriving[owner] = _route(machine, releases[owner])
     known = {**live_routes(machine), **arriving}
-    owners = after(current_routes(machine), step)
-    routes = {alias: known[owner] if owner else None for alias, owner in sorted(owners.items())}
-    engines = {route["service"]: route for route in [*routes.values(), *arriving.values()] if route}
-    machine.router.switch(machine.layout, _holding({"routes": routes, "engines": engines}, held))
+    profile = Profile(routes={}, engines={})
+    for alias, owner in sorted(after(current_routes(machine), step).items()):
+        profile["routes"][alias] = None
+        if owner:
+            profile["routes"][alias] = known[owner]
+            profile["engines"][known[owner]["service"]] = known[owner]
+    for route in arriving.values():  # while a service has two releases, its metrics are the newer one's
+        profile["engines"][route["service"]] = route
+    machine.router.switch(machine.layout, _holding(profile, held))
 
 
 def refresh(machine: Machine) -> None:
@@ -72,7 +87,7 @@ def refresh(machine: Machine) -> None:
 
 
 def _resolved(machine: Machine, release: Release) -> dict[str, Any]:
-    """A route never fails for want of these. What the engine said at its gates is the next best."""
+    """The engine's settings, or failing that what it said at its gates. A route never fails for want of them."""
     with suppress(HearthError):
         return machine.engines.resolved(release)
     return observed(machine, release.id).get("resolved") or {}

@@ -26,9 +26,10 @@ def cut_off(target: Generation, releases: Mapping[str, Named]) -> list[str]:
 
 
 def findings(server: AdoptedServer, target: Generation, releases: Mapping[str, Named], runs: bool) -> Iterator[Finding]:
-    """For a server that has router_port."""
+    """What callers would lose, given that this server has router_port."""
     stays = any(member["release"] == server.id for member in started(target).values())
-    if stays and (others := cut_off(target, releases)):
+    others = cut_off(target, releases)
+    if stays and others:
         yield error(
             "port-in-use",
             f"The adopted {server.service} has the router's port, {server.port}, and goes on serving, so no caller "

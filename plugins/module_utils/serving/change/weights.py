@@ -14,8 +14,11 @@ class NotProven(HearthError):
 
 
 def note_folders(machine: Machine, release: Named, invocation: str) -> None:
-    """When a process has loaded. Whatever happens to its folders later no longer reaches it."""
-    if isinstance(release, StoredRelease) and (edited := edited_folders(machine, release)):
+    """Note which folders had changed when a process loaded them. What happens later no longer reaches it."""
+    if not isinstance(release, StoredRelease):
+        return
+    edited = edited_folders(machine, release)
+    if edited:
         record = {"invocation": invocation, "edited": edited}
         machine.disk.write_record(machine.layout.run / "other-weights" / release.id, record)
 

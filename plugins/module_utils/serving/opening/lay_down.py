@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import cast
 
 from ...base.errors import HearthError
+from ...model.findings import errors_in
 from ...model.machine import Machine
 from ...model.protocol import Caller, Diff, LaidDown, LayDown
 from ...model.release import StoredRelease
 from ..change import damage
 from ..change.lease import Busy, acting, pending_change
+from ..change.planning import Snapshot
 from ..change.routing import live_routes
 from ..generation.state import releases_of
 from ..release.binding import Candidate
@@ -22,7 +25,7 @@ PORTS = range(30000, 32768, 8)  # below the ephemeral range; SGLang derives furt
 
 
 def lay_down(machine: Machine, caller: Caller, request: LayDown) -> LaidDown:
-    """What cannot be written yet is left to the promotion, which writes it or says why not."""
+    """Write what can be written now. The rest is left to the promotion, which writes it or says why not."""
     try:
         with nullcontext() if caller.check_mode else acting(machine, patience=0):
             facts = machine.cards.facts(probe=False, holders=False)
@@ -33,47 +36,70 @@ def lay_down(machine: Machine, caller: Caller, request: LayDown) -> LaidDown:
 
 
 def _lay_down(machine: Machine, proposal: Proposal, check_mode: bool) -> LaidDown:
-    snapshot, ready, diff = proposal.snapshot, [], []
+    snapshot = proposal.snapshot
     lines = [finding["message"] for finding in proposal.binding.findings]
-    for each in unstored(proposal):
-        mistakes = [finding["message"] for finding in proposal.mistakes(each) if finding["level"] == "error"]
-        obstacles = [*proposal.binding.gpu_problems, *mistakes, *proposal.unprepared(each)]
-        if obstacles and check_mode and not (proposal.binding.gpu_problems or mistakes):
-            lines.append(
-                f"{each.service['name']}'s unit can be shown once a real run has prepared its engine and model."
-            )
-        elif obstacles:
-            lines.append(f"No unit yet. {obstacles[0]}")
+    ready = []
+    for candidate in unstored(proposal):
+        why_not = _why_no_unit(proposal, candidate, check_mode)
+        if why_not:
+            lines.append(why_not)
         else:
-            ready.append(each)
+            ready.append(candidate)
     new = render_all(machine, proposal, ready)
-    for release in new:
-        for path, text in shown_files(machine.layout, release).items():
-            diff.append(Diff(before_header=path, before="", after_header=path, after=text))
     # A process that runs an edited file must be restarted, and only the promotion does that.
-    stored = [snapshot.stored.get(name) for name in releases_of(proposal.target)]
-    repairable = [each for each in stored if isinstance(each, StoredRelease) and not snapshot.runs_edited_files(each)]
-    for release in repairable:
-        for path in drifted_files(machine, release):  # what a person wrote there may be a secret
-            text = shown_files(machine.layout, release).get(path, "(as the release stores it)\n")
-            diff.append(Diff(before_header=path, before="(edited or removed)\n", after_header=path, after=text))
+    repairable = []
+    for name in releases_of(proposal.target):
+        release = snapshot.stored.get(name)
+        if isinstance(release, StoredRelease) and not snapshot.runs_edited_files(release):
+            repairable.append(release)
     revisions = [each for each in proposal.revisions if not snapshot.runs_edited_files(snapshot.stored[each.id])]
-    for release in revisions:
-        path, old = str(machine.layout.units / release.unit), cast(StoredRelease, snapshot.stored[release.id])
-        before, after = (shown_files(machine.layout, each)[path] for each in (old, release))
-        diff += [Diff(before_header=path, before=before, after_header=path, after=after)] if before != after else []
+    diff = list(_diffs(snapshot, new, repairable, revisions))
     changed = bool(diff or revisions or damage.mendable(machine))
     if not check_mode:
         lines += damage.mend(machine)
         store_all(machine, new)
-        lines += [line for release in repairable for line in repair_files(machine, release)]
+        for release in repairable:
+            lines += repair_files(machine, release)
         lines += revise(machine, proposal, revisions)
     return LaidDown(changed=changed, lines=lines, diff=diff)
 
 
+def _why_no_unit(proposal: Proposal, candidate: Candidate, check_mode: bool) -> str | None:
+    problems = [*proposal.binding.gpu_problems, *errors_in(proposal.mistakes(candidate))]
+    if problems:
+        return f"No unit yet. {problems[0]}"
+    unprepared = proposal.unprepared(candidate)
+    if not unprepared:
+        return None
+    if check_mode:
+        return f"{candidate.service['name']}'s unit can be shown once a real run has prepared its engine and model."
+    return f"No unit yet. {unprepared[0]}"
+
+
+def _diffs(
+    snapshot: Snapshot, new: list[StoredRelease], repairable: list[StoredRelease], revisions: list[StoredRelease]
+) -> Iterator[Diff]:
+    layout = snapshot.machine.layout
+    for release in new:
+        for path, text in shown_files(layout, release).items():
+            yield Diff(before_header=path, before="", after_header=path, after=text)
+    for release in repairable:
+        for path in drifted_files(snapshot.machine, release):  # what a person wrote there may be a secret
+            text = shown_files(layout, release).get(path, "(as the release stores it)\n")
+            yield Diff(before_header=path, before="(edited or removed)\n", after_header=path, after=text)
+    for release in revisions:
+        path = str(layout.units / release.unit)
+        before = shown_files(layout, cast(StoredRelease, snapshot.stored[release.id]))[path]
+        after = shown_files(layout, release)[path]
+        if before != after:
+            yield Diff(before_header=path, before=before, after_header=path, after=after)
+
+
 def revise(machine: Machine, proposal: Proposal, revisions: list[StoredRelease]) -> list[str]:
-    """What a person has edited in their files is kept first."""
-    lines = [line for each in revisions for line in repair_files(machine, proposal.snapshot.stored[each.id])]
+    """Store new versions of releases, after keeping what a person has edited in their files."""
+    lines = []
+    for release in revisions:
+        lines += repair_files(machine, proposal.snapshot.stored[release.id])
     store_all(machine, revisions)
     return lines
 
@@ -83,7 +109,7 @@ def unstored(proposal: Proposal) -> list[Candidate]:
 
 
 def render_all(machine: Machine, proposal: Proposal, candidates: list[Candidate]) -> list[StoredRelease]:
-    """Each gets a port that no other release has. One that serves, and whose record was lost, keeps port and key."""
+    """Render each with a port that no other release has. One that serves and lost its record keeps port and key."""
     others = [*proposal.snapshot.stored.values(), *(server for _spec, server in proposal.binding.adopted)]
     serving, releases = live_routes(machine), []
     taken = {*(each.port for each in others), *(route["port"] for route in serving.values())}
@@ -94,7 +120,8 @@ def render_all(machine: Machine, proposal: Proposal, candidates: list[Candidate]
             gpu["bandwidth"] = bandwidths.get(gpu["uuid"])
     for each in candidates:
         route = serving.get(each.identity.id)
-        port, key = (route["port"], route["key"]) if route else (next(free, None), None)
+        port = route["port"] if route else next(free, None)
+        key = route["key"] if route else None
         if port is None:
             raise HearthError(f"No port from {PORTS[0]} to {PORTS[-1]} is left for an engine. Run prune.yml.")
         release = revised(machine.config, render(machine.layout, each, port, machine.gpu_groups(), key))

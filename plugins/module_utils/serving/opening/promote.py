@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...base.errors import HearthError
+from ...model.findings import errors_in
 from ...model.machine import Machine
 from ...model.plan import Step
 from ...model.protocol import Approve, Caller, Opened, Promote
@@ -37,7 +38,8 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
                 _require_alive(machine, server)
                 save_release(machine, server)
         releases = load_releases(machine)
-        lines += [line for name in releases_of(target) for line in repair_files(machine, releases[name])]
+        for name in releases_of(target):
+            lines += repair_files(machine, releases[name])
         state.gpu_pins = proposal.binding.gpu_pins
         history.open_promotion(state, target, run)
         if proposal.adopts:
@@ -47,8 +49,8 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
         if replaced:  # its record stays until ours takes its place, or the guard would not clear up after it
             attempt.close_abandoned(machine, replaced.attempt, f"A later run ({run}) replaced it.")
         record = attempt.new_attempt(machine, "promotion", caller, target, target["parent"], releases)
-        if reason := proposal.options.get("accept_slower"):
-            record["accept_slower"] = reason
+        if proposal.options.get("accept_slower"):
+            record["accept_slower"] = proposal.options["accept_slower"]
         change = Change(run, "promotion", target, proposal.plan.steps, record, idle_gpus=proposal.binding.idle_gpus)
         change.approval_expiry = proposal.options["approval_expiry"]
         attempt.keep_unfinished(machine, record)
@@ -57,11 +59,12 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
 
 
 def _require_ready(machine: Machine, proposal: Proposal) -> None:
-    problems = [each["message"] for each in proposal.objections() if each["level"] == "error"]
+    problems = errors_in(proposal.objections())
     problems += proposal.binding.gpu_problems
     if not machine.is_set_up(proposal.inventory["agent"]):
         problems.append("The guard is missing or out of date. Run the role sglang_service first, as site.yml does.")
-    problems += [text for each in proposal.binding.candidates for text in proposal.unprepared(each)]
+    for candidate in proposal.binding.candidates:
+        problems += proposal.unprepared(candidate)
     if problems:
         raise HearthError("Nothing that serves was touched.\n" + "\n".join(f"- {text}" for text in problems))
     proposal.require_way_back()
@@ -69,7 +72,7 @@ def _require_ready(machine: Machine, proposal: Proposal) -> None:
 
 
 def _require_alive(machine: Machine, server: AdoptedServer) -> None:
-    """A rollback may return to an adopted server, so it must be seen to work."""
+    """Fail unless an adopted server is seen to work, since a rollback may return to it."""
     what, state = f"sglang_adopt: {server.unit or server.container}", machine.servers.inspect(server).state
     if state != "running":
         raise HearthError(f"{what} is {state}. Start it, or correct its name: only a working server can be adopted.")

@@ -10,7 +10,6 @@ from ...model.attempt import Attempt
 from ...model.machine import Machine
 from ...model.plan import Step
 from ...model.protocol import Caller, Opened, Restore
-from ...model.release import AdoptedServer
 from ..change.attempt import new_attempt
 from ..change.lease import acting, load_change, save_change
 from ..change.model import Change, Kind
@@ -33,35 +32,42 @@ def open_restore(
     with suppress(HearthError):  # the routed proof says so, if it is still down then
         machine.router.ensure_running(machine.layout)
     state, snapshot = load_state(machine), Snapshot(machine)
-    target, held = state.current, {name for each in state.generations for name in releases_of(each)}
-    adopted = {name for name, each in snapshot.stored.items() if isinstance(each, AdoptedServer)}
-    spare = {*spare, *(adopted - held)}  # its adoption was cut short, so it is still its owner's
-    if unknown := routes_of(target).keys() - snapshot.routes.keys():  # so that they answer 503, and show as down
+    target = state.current
+    half_adopted = set(snapshot.adopted)  # its adoption was cut short, so it is still its owner's
+    for generation in state.generations:
+        half_adopted.difference_update(releases_of(generation))
+    unknown = dict.fromkeys(routes_of(target).keys() - snapshot.routes.keys())
+    if unknown:  # so that they answer 503, and show as down
         with suppress(HearthError, OSError):
-            reroute(machine, Step("withdraw", routes=dict.fromkeys(unknown)), {})
-            snapshot.routes.update(dict.fromkeys(unknown))
-    plan = plan_change(snapshot, kind, target, target, spare=spare, restart=restart, left=left)
-    record = record or new_attempt(machine, kind, Caller(run, machine.hostname()), target, None, snapshot.stored)
+            reroute(machine, Step("withdraw", routes=unknown), {})
+            snapshot.routes.update(unknown)
+    plan = plan_change(snapshot, kind, target, target, spare={*spare, *half_adopted}, restart=restart, left=left)
+    if not record:
+        record = new_attempt(machine, kind, Caller(run, machine.hostname()), target, None, snapshot.stored)
     change = Change(run, kind, target, plan.steps, record, left=list(left))
-    if kind == "restore" and (replaced := load_change(machine)):
+    replaced = load_change(machine)
+    if replaced and kind == "restore":
         change.comparison = replaced.run if replaced.kind == "comparison" else replaced.comparison
-    wanted = [member["release"] for member in started(target).values()]
-    change.failed = {name: lost_notice(name) for name in wanted if name not in snapshot.stored}
+    for member in started(target).values():
+        if member["release"] not in snapshot.stored:
+            change.failed[member["release"]] = lost_notice(member["release"])
     save_change(machine, change)
     return change
 
 
 def restore(machine: Machine, caller: Caller, request: Restore) -> Opened:
-    """After the run's own comparison, or its promotion that failed or was refused. No steps if it holds neither."""
+    """Open the restore after the run's own comparison, or its promotion that failed or was refused."""
+    nothing = Opened(changed=False, lines=[], steps=[])
     change = load_change(machine)
-    if change and change.run == caller.run and not change.restoring:
-        with acting(machine, patience=30):
-            change = load_change(machine)
-            if change and change.run == caller.run:
-                if change.done < len(change.steps):  # only a comparison comes here after its last step
-                    change.attempt["error"] = change.attempt["error"] or request.reason
-                releases = load_releases(machine)
-                spare = [name for name in change.failed_gates if not releases[name].cluster]  # for a person to look at
-                steps = open_restore(machine, caller.run, record=change.attempt, spare=spare).upcoming()
-                return Opened(changed=False, lines=[], steps=steps)
-    return Opened(changed=False, lines=[], steps=[])
+    if not change or change.run != caller.run or change.restoring:
+        return nothing
+    with acting(machine, patience=30):
+        change = load_change(machine)
+        if not change or change.run != caller.run:
+            return nothing
+        if change.done < len(change.steps):  # only a comparison comes here after its last step
+            change.attempt["error"] = change.attempt["error"] or request.reason
+        releases = load_releases(machine)
+        spare = [name for name in change.failed_gates if not releases[name].cluster]  # for a person to look at
+        way_back = open_restore(machine, caller.run, record=change.attempt, spare=spare)
+    return Opened(changed=False, lines=[], steps=way_back.upcoming())

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...base.errors import HearthError
 from ...model.machine import Machine
+from ...model.plan import releases_with
 from ...model.protocol import Caller, Halt, Overview, Rollback, RollbackOpened
 from ...model.release import is_follower
 from ..actions.finish import brought_back
@@ -33,17 +34,24 @@ _GOING_BACK = ("rollback", "restore")  # any other change is one to take back
 
 def rollback(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpened:
     if caller.check_mode:
-        target, why = _decide(machine, caller, request)
-        snapshot = Snapshot(machine)
-        plan = plan_change(snapshot, "rollback", target, target)
-        titles = [] if plan.idle else [f"  {step.title}" for step in plan.steps]
-        told, diff = preview(snapshot, plan, target)
-        return RollbackOpened(changed=not plan.idle, lines=[why, *titles, *told], steps=[], restored=[], diff=[diff])
+        return _dry_run(machine, caller, request)
     before = load_state(machine).committed
     with rolling_back(machine, caller, request) as (change, why):
         moved = change.target["number"] != before or len(change.steps) > 1
         restored = brought_back(machine, change)
     return RollbackOpened(changed=moved, lines=[why], steps=change.upcoming(), restored=restored, diff=[])
+
+
+def _dry_run(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpened:
+    target, why = _decide(machine, caller, request)
+    snapshot = Snapshot(machine)
+    plan = plan_change(snapshot, "rollback", target, target)
+    lines = [why]
+    if not plan.idle:
+        for step in plan.steps:
+            lines.append(f"  {step.title}")
+    effects, diff = preview(snapshot, plan, target)
+    return RollbackOpened(changed=not plan.idle, lines=lines + effects, steps=[], restored=[], diff=[diff])
 
 
 @contextmanager
@@ -53,19 +61,20 @@ def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterato
     The commit comes first, so that whatever interrupts the steps, the host goes on.
     """
 
-    def outrank() -> None:
+    def refuse_or_mark() -> None:
         _decide(machine, caller, request)
         _mark(machine, caller)
 
     # A rollout that undoes itself is no emergency, and must not get in the way of one.
-    lock = take_over(machine, caller.run) if request.undoing else seize(machine, outrank)
+    lock = take_over(machine, caller.run) if request.undoing else seize(machine, refuse_or_mark)
     with lock as replaced:  # pylint: disable=contextmanager-generator-missing-cleanup
         state = load_state(machine)
         target, why = _decide(machine, caller, request)
         if not request.undoing:
             _mark(machine, caller)
-        leaving = None if target == state.current else state.committed
-        if leaving is not None:
+        leaving = None
+        if target != state.current:
+            leaving = state.committed
             history.commit_rollback(state, target, request.service)
             save_state(machine, state, use_reserve=True)
         note_interruption(machine)
@@ -76,7 +85,7 @@ def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterato
 
 
 def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
-    """The guard takes an open promotion back, until this host's turn in the rollback comes."""
+    """End an open promotion. The guard takes it back, until this host's turn in the rollback comes."""
     found, change, committed = overview(machine), load_change(machine), load_state(machine).current
     if caller.check_mode:
         return found
@@ -140,7 +149,8 @@ def _minding_edits(machine: Machine, decision: history.Decision, asked: Rollback
 
 
 def _require_startable(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> None:
-    if problems := obstacles(machine, target, committed, change):
+    problems = obstacles(machine, target, committed, change)
+    if problems:
         raise HearthError(
             f"Generation {target['number']} cannot be started, so nothing was changed. {' '.join(problems)}\n"
             "Mend that and run again, name another generation with -e promote_rollback_to=N or one service with "
@@ -149,19 +159,20 @@ def _require_startable(machine: Machine, target: Generation, committed: Generati
 
 
 def _without_hung_targets(machine: Machine, change: Change) -> Change:
-    """The way back may still be loaded, and have hung meanwhile. One that is still loading is left to finish."""
-    snapshot, hung = Snapshot(machine), []
-    for name in {step.release for step in change.steps if step.action == "prove_routed"} - snapshot.sleepers.keys():
-        release = snapshot.stored.get(name or "")
-        server = release and snapshot.servers[release.id]
-        if release and server and server.state == "running" and not is_follower(release):
-            with suppress(HearthError):  # its own steps say so
-                loaded = last_loaded(machine, release.id) == server.invocation
-                hung += [release] if loaded and is_hung(machine, release, HUNG_TARGET) else []
-            save_change(machine, change)
+    """Plan again if a release to go back to is still loaded, and has hung meanwhile."""
+    snapshot = Snapshot(machine)
+    hung = {}  # release -> its service
+    for name in releases_with(change.steps, "prove_routed"):
+        release = snapshot.stored.get(name)
+        if release is None or is_follower(release) or snapshot.state_of(name) != "running":
+            continue
+        has_loaded = last_loaded(machine, name) == snapshot.servers[name].invocation  # or it is left to finish
+        with suppress(HearthError):  # its own steps say so
+            if has_loaded and is_hung(machine, release, HUNG_TARGET):
+                hung[name] = release.service
+        save_change(machine, change)
     if hung:
-        restart, names = [each.service for each in hung], [each.id for each in hung]
-        change = open_restore(machine, change.run, "rollback", change.attempt, restart=restart)
-        change.steps = [replace(step, hung=step.release in names) for step in change.steps]
+        change = open_restore(machine, change.run, "rollback", change.attempt, restart=list(hung.values()))
+        change.steps = [replace(step, hung=step.release in hung) for step in change.steps]
         save_change(machine, change)
     return change

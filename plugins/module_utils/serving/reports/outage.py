@@ -2,27 +2,46 @@
 
 from __future__ import annotations
 
+from ...model.plan import releases_with
 from ..change.planning import Plan, Snapshot
 from ..change.retries import load_trouble
 from ..generation.state import Generation, routes_of
-from . import standby as notices
 from .progress import last_start
+from .standby import sleep_seconds
 
 
 def outage_lengths(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[str, str]:
     """For each alias that would be down, a clause that says how long that is likely to last."""
-    found, sleeps = {}, [(step.release or "", step.rest) for step in plan.steps if step.action == "sleep"]
-    woken = {step.release for step in plan.steps if step.action == "wake"}
+    found = {}
     for alias, starts in plan.outages.items():
-        falling = [(name, rest) for name, rest in sleeps if rest and rest["successor"] in starts]
-        sleep = sum(notices.sleep_seconds(snapshot.machine, name, rest) for name, rest in falling)
-        loads = [last_start(snapshot.machine, snapshot.releases[name], leaving) for name in starts if name not in woken]
-        length = "for an unknown time" if None in loads else f"for about {sleep + sum(filter(None, loads)):.0f} s"
-        length += f" (of which {sleep:.0f} s to put the old release to sleep)" if sleep else ""
-        if waking := ", ".join(name for name in starts if name in woken):
-            length = f"{length}, and while {waking} wakes" if loads or sleep else f"only while {waking} wakes"
-        found[alias] = f"{alias} will be down {length}"
+        found[alias] = f"{alias} will be down {_length(snapshot, plan, leaving, starts)}"
     return found
+
+
+def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[str]) -> str:
+    """How long it takes to make room for these releases, and to start or wake them."""
+    machine = snapshot.machine
+    sleep = 0.0
+    for step in plan.steps:
+        if step.action == "sleep" and step.release and step.rest and step.rest["successor"] in starts:
+            sleep += sleep_seconds(machine, step.release, step.rest)
+    woken = releases_with(plan.steps, "wake")
+    waking, loads = [], []
+    for name in starts:
+        if name in woken:
+            waking.append(name)
+        else:
+            loads.append(last_start(machine, snapshot.releases[name], leaving))
+    if waking and not loads and not sleep:
+        return f"only while {', '.join(waking)} wakes"
+    length = "for an unknown time"
+    if None not in loads:
+        length = f"for about {sleep + sum(filter(None, loads)):.0f} s"
+    if sleep:
+        length += f" (of which {sleep:.0f} s to put the old release to sleep)"
+    if waking:
+        length += f", and while {', '.join(waking)} wakes"
+    return length
 
 
 def live_aliases(snapshot: Snapshot, committed: Generation) -> dict[str, str]:

@@ -14,11 +14,11 @@ from ...sglang.args import parses_reasoning
 from ...sglang.routes import RERANK
 from ..change.lease import load_change
 from ..change.model import Change
+from ..change.prove import own_alias
 from ..change.rollback_mark import last_rollback
 from ..change.routing import current_routes
 from ..generation import history
 from ..generation.state import Generation, Member, State, load_state, releases_of, started
-from ..release.adapters import adapters_of
 from ..release.store import load_releases
 
 _QUESTION = "What is the capital of France?"
@@ -33,39 +33,60 @@ _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def live_generation(state: State, change: Change | None) -> Generation:
-    """The one that has the routes while no change is being carried out."""
+    """The generation that has the routes while no change is being carried out."""
     return change.target if change and change.pending else state.current
 
 
 def overview(machine: Machine) -> Overview:
     state, change, releases = load_state(machine), load_change(machine), load_releases(machine)
     live = started(live_generation(state, change))
-    serves = _serves(machine, live, releases)
-    if change and change.pending:
-        serves = f"again if change {change.run} is not approved. Until then, that change serves {serves}"
-    examples: dict[str, tuple[Release, str]] = {}  # kind -> a release, and its alias
-    for member in live.values():
-        if member["aliases"] and member["release"] in releases:
-            release = releases[member["release"]]
-            examples.setdefault(release.kind, (release, min(member["aliases"], key=adapters_of(release).__contains__)))
-    calls = [_how_to_call(machine, release, alias) for release, alias in examples.values()]
-    recent = [each for each in (history.previous(state, state.current), state.current) if each]
-    found = [releases[name] for each in recent for name in releases_of(each) if name in releases]
-    return Overview(
+    found = Overview(
         generation=state.committed,
         run=state.current["run"],
-        undoable=[*history.runs_in_force(state), *([change.attempt["run"]] if change else [])],
-        newest_run=change.run if change and change.kind == "promotion" else history.newest_run(state),
+        undoable=list(history.runs_in_force(state)),
+        newest_run=history.newest_run(state),
         last_rollback=last_rollback(machine)["run"],
-        services=sorted({*history.services_known(state), *(change.target["services"] if change else ())}),
-        serves=serves,
-        call=["Try it on the host:", *calls] if calls else [],
-        clusters={each.service: {"hosts": each.cluster["hosts"]} for each in found if each.cluster},
+        services=sorted(history.services_known(state)),
+        serves=_serves(machine, live, releases),
+        call=_examples(machine, live, releases),
+        clusters=_clusters(state, releases),
     )
+    if change:
+        found["undoable"].append(change.attempt["run"])
+        found["services"] = sorted({*found["services"], *change.target["services"]})
+        if change.kind == "promotion":
+            found["newest_run"] = change.run
+        if change.pending:
+            until_then = f"Until then, that change serves {found['serves']}"
+            found["serves"] = f"again if change {change.run} is not approved. {until_then}"
+    return found
+
+
+def _clusters(state: State, releases: dict[str, Release]) -> dict[str, dict[str, Any]]:
+    """The hosts of each service that spans several, in the committed generation or the one before."""
+    found = {}
+    for generation in filter(None, [history.previous(state, state.current), state.current]):
+        for name in releases_of(generation):
+            release = releases.get(name)
+            if release and release.cluster:
+                found[release.service] = {"hosts": release.cluster["hosts"]}
+    return found
+
+
+def _examples(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> list[str]:
+    """A command to try for each kind of service."""
+    calls = {}
+    for member in members.values():
+        release = releases.get(member["release"])
+        if release and member["aliases"] and release.kind not in calls:
+            calls[release.kind] = _how_to_call(machine, release, own_alias(release, member))
+    if not calls:
+        return []
+    return ["Try it on the host:", *calls.values()]
 
 
 def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> str:
-    """A service is down if one of its aliases leads to no running engine."""
+    """Name the services, and those that are down: one of their aliases leads to no running engine."""
     routes, served, down = current_routes(machine), [], []
     running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
     for name, member in members.items():
@@ -74,7 +95,10 @@ def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Re
             served.append(f"{name} ({', '.join(member['aliases']) or 'no alias'})")
         else:
             down.append(name)
-    return (", ".join(served) or "nothing") + (f". Down: {', '.join(down)}" if down else "")
+    text = ", ".join(served) or "nothing"
+    if down:
+        text += f". Down: {', '.join(down)}"
+    return text
 
 
 def _how_to_call(machine: Machine, release: Release, alias: str) -> str:

@@ -31,17 +31,26 @@ def _manner(rest: Rest) -> str:
 
 
 def planned(machine: Machine, release_id: str, choice: Choice, rests: bool, wakes: bool) -> str:
-    """`rests` is whether the planner found room for it; `wakes`, whether its successor is itself woken."""
+    """Say whether a release will wait on standby, and how or why not.
+
+    `rests` is whether the planner found room for it; `wakes`, whether its successor is itself woken.
+    """
     rest = choice.rest
     if rest and rests:
         limit = f"{_duration(machine.config.standby_seconds)} (sglang_service_standby_seconds)"
-        stays = f" About {human_bytes(rest['stays'])} of each card stays in use." if rest["stays"] else ""
-        return f"STANDBY: {release_id} stays {_manner(rest)}, ready for a rollback, for up to {limit}.{stays}"
-    why = choice.why_not
-    if rest:
-        copy = f" and {human_bytes(rest['copy'])} of its weights" if rest["copy"] else ""
-        why = f"the host has too little memory for it{copy} beside {rest['successor']}"
-        why = f"{rest['successor']} needs the whole card to wake" if wakes and rest["tags"] else why
+        text = f"STANDBY: {release_id} stays {_manner(rest)}, ready for a rollback, for up to {limit}."
+        if rest["stays"]:
+            text += f" About {human_bytes(rest['stays'])} of each card stays in use."
+        return text
+    if not rest:
+        why = choice.why_not
+    elif wakes and rest["tags"]:
+        why = f"{rest['successor']} needs the whole card to wake"
+    else:
+        why = "the host has too little memory for it"
+        if rest["copy"]:
+            why += f" and {human_bytes(rest['copy'])} of its weights"
+        why += f" beside {rest['successor']}"
     return f"NO STANDBY: {release_id} is stopped, and a rollback starts it cold, because {why}."
 
 

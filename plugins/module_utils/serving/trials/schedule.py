@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from ...base.errors import HearthError
 from ...base.files import digest
-from ...model.comparison import LIVE, Trial
+from ...model.comparison import LIVE, Result, Trial
 from ...model.machine import Machine
 from ...model.protocol import Comparing
 from ...model.release import Identity, StoredRelease
-from ..change import results as store
+from ..change import results
 from ..change.model import ChangeStep
 from ..change.planning import make_room
 from ..generation.state import routes_of, started
@@ -32,36 +32,58 @@ class Schedule:
     """The trials that disturb nothing come first, so that an outage is as short as it can be."""
 
     def __init__(self, machine: Machine, run: str, request: Comparing[Any]) -> None:
-        self.machine, self.request, self.notices = machine, request, list[str]()
+        self.machine = machine
+        self.request = request
+        self.notices: list[str] = []
         self.facts = machine.cards.facts(probe=False)
-        self.proposal = proposal = Proposal(machine, run, request.inventory, self.facts, None)
-        if problems := [*(each["message"] for each in proposal.binding.findings), *proposal.binding.gpu_problems]:
+        self.proposal = Proposal(machine, run, request.inventory, self.facts, None)
+        binding = self.proposal.binding
+        problems = [finding["message"] for finding in binding.findings] + binding.gpu_problems
+        if problems:
             raise HearthError("\n".join(problems))
-        self.committed, self.snapshot = proposal.state.current, proposal.snapshot
-        self.service = proposal.binding.candidates[0].service
+        self.committed = self.proposal.state.current
+        self.snapshot = self.proposal.snapshot
+        self.service = binding.candidates[0].service
         self.member = started(self.committed).get(self.service["name"])
         self.live = self.snapshot.stored.get(self.member["release"]) if self.member else None
         self.entries = self._entries()
-        earlier = store.resumable(machine) if request.resume else {}
-        self.kept = {
-            each.trial["key"]: earlier[each.trial["key"]] for each in self.entries if each.trial["key"] in earlier
-        }
-        self.todo = [each for each in self.entries if each.trial["key"] not in self.kept]
-        late = [each for each in self.todo if _taken_down(self._room([each], {}))]
-        early = [each for each in self.todo if each not in late]
-        self.steps = [*self._room(early, {}), *self._trials(early)]
-        if late:
-            clearing = self._room(late, self._standby(late))
-            self.steps += [*(step for step in clearing if step not in self.steps), *self._trials(late)]
+        earlier = results.resumable(machine) if request.resume else {}
+        self.kept: dict[str, Result] = {}  # what an interrupted comparison measured, by the trial's key
+        self.todo: list[Entry] = []
+        for entry in self.entries:
+            key = entry.trial["key"]
+            if key in earlier:
+                self.kept[key] = earlier[key]
+            else:
+                self.todo.append(entry)
+        self.steps = self._steps()
         self.down = _taken_down(self.steps)
         self._note_neighbours()
 
+    def _steps(self) -> list[ChangeStep]:
+        early, late = [], []
+        for entry in self.todo:
+            if _taken_down(self._room([entry], {})):
+                late.append(entry)
+            else:
+                early.append(entry)
+        steps = self._room(early, {}) + self._trials(early)
+        for step in self._room(late, self._standby(late)):
+            if step not in steps:
+                steps.append(step)
+        return steps + self._trials(late)
+
     def _note_neighbours(self) -> None:
-        cards = {gpu for each in self.todo for gpu in each.candidate.identity.gpus}
+        cards = set()
+        for entry in self.todo:
+            cards.update(entry.candidate.identity.gpus)
         leaving = {step.release for step in self.steps}
-        near = [each for each in self.snapshot.occupying if each.id not in leaving and cards & set(each.gpus)]
-        if near:
-            names = ", ".join(sorted({each.service for each in near}))
+        neighbours = set()
+        for release in self.snapshot.occupying:
+            if release.id not in leaving and cards.intersection(release.gpus):
+                neighbours.add(release.service)
+        if neighbours:
+            names = ", ".join(sorted(neighbours))
             self.notices.append(f"The variants share a card with {names}, so each slows the other down while it works.")
 
     def _entries(self) -> list[Entry]:
@@ -71,9 +93,9 @@ class Schedule:
             if variant["name"] == LIVE:
                 candidate = self._baseline(candidate)
             gpus = candidate.identity.gpus
-            candidate = as_trial(
-                candidate, variant["name"], gpus if variant["own_cards"] else placed(gpus, free, self.facts)
-            )
+            if not variant["own_cards"]:
+                gpus = placed(gpus, free, self.facts)
+            candidate = as_trial(candidate, variant["name"], gpus)
             release, gates, required = candidate.identity.id, candidate.service["gates"], candidate.service["resolved"]
             key = digest([release, gates, required, self.request.load])
             trial = Trial(name=variant["name"], key=key, release=release, gates=gates, required=required)
@@ -101,19 +123,23 @@ class Schedule:
         return make_room(self.snapshot, all_of_them, routes_of(self.committed), standby)
 
     def _standby(self, entries: list[Entry]) -> dict[str, Rest]:
-        """The live release sleeps as deeply as the largest variant needs."""
+        """How the live release is to sleep: as deeply as the largest variant needs."""
         live = self.live
-        sharing = [each.candidate for each in entries if live and set(live.gpus) & set(each.candidate.identity.gpus)]
-        if live is None or not sharing:
+        if live is None:
             return {}
-        cards, rests = [gpu for gpu in self.facts["gpus"] if gpu["uuid"] in live.gpus], []
-        for each in sharing:
-            choice = choose(self.machine, live, each, cards, (), partial(self.proposal.estimate_beside, each))
-            if choice.rest is None:
-                self.notices.append(f"{live.id} cannot sleep meanwhile, and starts cold afterwards: {choice.why_not}.")
+        cards = [gpu for gpu in self.facts["gpus"] if gpu["uuid"] in live.gpus]
+        deepest: dict[str, Rest] = {}
+        for _trial, candidate in entries:
+            if set(live.gpus).isdisjoint(candidate.identity.gpus):
+                continue
+            estimate = partial(self.proposal.estimate_beside, candidate)
+            rest, why_not = choose(self.machine, live, candidate, cards, (), estimate)
+            if rest is None:
+                self.notices.append(f"{live.id} cannot sleep meanwhile, and starts cold afterwards: {why_not}.")
                 return {}
-            rests.append(choice.rest)
-        return {live.id: max(rests, key=lambda rest: rest["copy"])}
+            if not deepest or rest["copy"] > deepest[live.id]["copy"]:
+                deepest[live.id] = rest
+        return deepest
 
     def _trials(self, entries: list[Entry]) -> list[ChangeStep]:
         steps, indexes = [], {gpu["uuid"]: str(gpu["index"]) for gpu in self.facts["gpus"]}
@@ -130,22 +156,33 @@ class Schedule:
         return steps
 
     def objections(self) -> list[str]:
-        """Another service's `allow_downtime` is for its own changes, and this one's covers only its own aliases."""
-        own = self.member["aliases"] if self.member and self.service["allow_downtime"] else []
-        refused = [] if self.request.inventory["allow_downtime"] else [each for each in self.down if each not in own]
+        """Refuse an outage that has no consent. The service's own `allow_downtime` covers only its own aliases."""
+        if self.request.inventory["allow_downtime"]:
+            return []
+        refused = set(self.down)
+        if self.member and self.service["allow_downtime"]:
+            refused -= set(self.member["aliases"])
         if not refused:
             return []
         return [
-            f"No free cards or memory can take every variant, so {', '.join(refused)} would be down until the "
+            f"No free cards or memory can take every variant, so {', '.join(sorted(refused))} would be down until the "
             "comparison ends. Give the variants other GPUs, or accept the outage with -e allow_downtime=true."
         ]
 
     def lines(self) -> list[str]:
-        resumed = [f"Resuming: {', '.join(each['name'] for each in self.kept.values())} already measured."]
-        titles = [*(step.title for step in self.steps), f"Return to generation {self.committed['number']}"]
-        outage = [f"OUTAGE: {', '.join(self.down)} will be down until the comparison ends."]
-        plan = ["Plan:", *(f"  {number}. {title}" for number, title in enumerate(titles, 1))]
-        return [*(resumed if self.kept else []), *plan, *self.notices, *(outage if self.down else [])]
+        """The plan, for the operator."""
+        lines = []
+        if self.kept:
+            names = ", ".join(result["name"] for result in self.kept.values())
+            lines.append(f"Resuming: {names} already measured.")
+        lines.append("Plan:")
+        for number, step in enumerate(self.steps, 1):
+            lines.append(f"  {number}. {step.title}")
+        lines.append(f"  {len(self.steps) + 1}. Return to generation {self.committed['number']}")
+        lines += self.notices
+        if self.down:
+            lines.append(f"OUTAGE: {', '.join(self.down)} will be down until the comparison ends.")
+        return lines
 
 
 def _hull(releases: list[Identity]) -> Identity:
