@@ -12,10 +12,10 @@
   vars: {nvidia_driver_container_toolkit: true}
   when: _compare_checked.work.repository
 
-- name: Download and build what the variants need
+- name: Download and build what the variants need, and check them
   hearth.sglang.compare:
     operation: prepare
-  when: _compare_checked.work.jobs
+  when: _compare_checked.work.jobs or _compare_checked.work.checks
 
 - name: Try each variant, and report however that ends
   block:

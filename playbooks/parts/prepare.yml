@@ -60,6 +60,11 @@
       when: preflight_result.work.jobs
       tags: [build]
 
+    - name: Check the new releases
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: check}
+      when: preflight_result.work.checks
+      tags: [promote]
+
     - name: Rehearse
       ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: rehearse}
       when: preflight_result.work.jobs

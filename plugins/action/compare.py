@@ -77,10 +77,12 @@ class ActionModule(host.ActionModule):
         return {"work": found["work"]}
 
     def prepare(self) -> Result:
-        """The variants' downloads and builds, side by side."""
+        """The variants' builds and then SGLang's checks of them, beside their downloads."""
         self.start_jobs("checkpoint")
         self.start_jobs("build")
-        return {"changed": any([self.await_jobs("build")["changed"], self.await_jobs("checkpoint")["changed"]])}
+        built = self.await_jobs("build")["changed"]
+        self.check_engines()
+        return {"changed": self.await_jobs("checkpoint")["changed"] or built}
 
     def open(self) -> Result:
         reply = self.ask(protocol.Compare(*self._arguments()))

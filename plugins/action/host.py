@@ -28,7 +28,7 @@ class ActionModule(HearthAction):
     def operations(self) -> Iterable[Operation]:
         yield from (self.survey, self.overview, self.status, self.verify, self.uninstall)
         yield from (self.set_up, self.start_jobs, self.await_jobs, self.rehearse, self.lay_down, self.prune)
-        yield from (self.note_update, self.services, self.set_keys)
+        yield from (self.note_update, self.services, self.set_keys, self.check_engines)
 
     def survey(self, driver_done: bool = False) -> Result:
         self.progress.survey = None  # a working tree is read anew
@@ -133,7 +133,7 @@ class ActionModule(HearthAction):
     def await_jobs(self, kind: protocol.JobKind) -> Result:
         """Show every job's progress until those of this kind have ended, or any has failed."""
         progress, meter, changed, seconds = self.progress, Meter(), False, 3
-        while awaited := [job for job in progress.jobs if job.startswith(kind)]:
+        while awaited := [job for job in progress.jobs if job.startswith(f"{kind}-")]:
             statuses, seconds = self._insist(protocol.AwaitJobs(awaited, seconds, watch=progress.jobs)), REPORT_EVERY
             if errors := [f"{each['label']}: {each['error']}" for each in statuses.values() if each.get("error")]:
                 raise HearthError("\n".join(errors))
@@ -147,6 +147,10 @@ class ActionModule(HearthAction):
                     progress.updated += [statuses[job]["label"]] if statuses[job].get("changed") else []
         self.save()
         return {"changed": changed}
+
+    def check_engines(self) -> Result:
+        self.start_jobs("check")
+        return self.await_jobs("check")
 
     def rehearse(self) -> Result:
         self.start_jobs("rehearsal")

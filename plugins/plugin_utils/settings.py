@@ -159,7 +159,7 @@ def preload() -> None:
     """Read what is the same for every host, before Ansible forks a worker for each."""
     known_variables()
     agent_digest()
-    shipped.known_flags(DEFAULT_VERSION)
+    shipped.description(DEFAULT_VERSION)
     gc.freeze()  # or each worker's collections would copy the pages of all that is loaded
 
 

@@ -1,16 +1,17 @@
-"""The patches, locks and recorded help that come with the collection."""
+"""The patches, locks and descriptions of builds that come with the collection."""
 
 from __future__ import annotations
 
 import functools
+import json
 import re
 from pathlib import Path
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.spelling import suggest
 from ..module_utils.base.versions import numbers
+from ..module_utils.model.description import Description
 from ..module_utils.model.specs import TextFile
-from ..module_utils.sglang.flags import Flags, parse_help
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -51,10 +52,16 @@ def lock(version: str) -> str | None:
 
 
 @functools.cache
-def known_flags(version: str) -> Flags | None:
-    """The flags of a shipped version, from the help that a real build of it printed."""
-    text = _read(f"sglang-{version}.help")
-    return parse_help(text) if text else None
+def described_versions() -> list[str]:
+    """Those whose description we ship, oldest first."""
+    return sorted((path.stem.removeprefix("sglang-") for path in (ROOT / "locks").glob("sglang-*.json")), key=numbers)
+
+
+@functools.cache
+def description(version: str) -> Description:
+    """What a real build of a described version said of itself."""
+    found: Description = json.loads((ROOT / "locks" / f"sglang-{version}.json").read_bytes())
+    return found
 
 
 def _read(name: str) -> str | None:

@@ -2,7 +2,7 @@
 
     python tests/doubles/wheelhouse.py FOLDER
 
-It holds uv's real wheel and a package `sglang` that is the engine double with real SGLang's recorded help.
+It holds uv's real wheel and a package `sglang` that is the engine double with real SGLang's recorded flags.
 `patch()` gives a patch for that package, and `sglang version` shows its effect.
 """
 
@@ -26,11 +26,12 @@ from ansible_collections.hearth.sglang.plugins.module_utils.base.files import wr
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import uv  # noqa: E402
 
 VERSION = "0.0.1"
-HELP = ROOT / "locks" / "sglang-0.5.23.help"
+DESCRIPTION = ROOT / "locks" / "sglang-0.5.23.json"
 MARK = '''"""What a test's patch changes."""
 
 MARK = "stock"
 '''
+ENVIRON = 'REMOVED_ENVS = {"SGLANG_DOUBLE_REMOVED": "pass --enable-metrics"}\n'
 MAIN = """import sys
 
 
@@ -58,8 +59,9 @@ def serve(argv):
     if argv[:2] == ["--model-type", "llm"]:
         argv = argv[2:]
     if "--help" in argv:
-        sys.stdout.buffer.write((DOUBLE / "help.txt").read_bytes())
-        return 0
+        from sglang.srt.server_args import prepare_server_args
+
+        prepare_server_args(argv)
     sys.path.insert(0, str(DOUBLE))
     import engine
 
@@ -81,7 +83,9 @@ def package() -> dict[str, bytes]:
     files = {name: text.encode() for name, text in texts.items()}
     files.update({f"{folder}__init__.py": b"" for folder in ("", "cli/", "srt/", "srt/managers/")})
     files["srt/managers/multimodal_processor.py"] = b""  # the shield starts no engine without it
-    files["double/help.txt"] = HELP.read_bytes()
+    files["srt/server_args.py"] = (DOUBLES / "server_args.py").read_bytes()
+    files["srt/description.json"] = DESCRIPTION.read_bytes()
+    files["srt/environ.py"] = ENVIRON.encode()
     for path in [*DOUBLES.glob("engine.py"), *(DOUBLES / "engine_double").rglob("*")]:
         if path.is_file() and "__pycache__" not in path.parts:
             files[f"double/{path.relative_to(DOUBLES)}"] = path.read_bytes()

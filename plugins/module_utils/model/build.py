@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from .description import Description
+
 _SHOWN = 3
 
 
@@ -18,7 +20,11 @@ class _FromSource(TypedDict, total=False):
     build_requires: list[str]
 
 
-class Build(_OfAnImage, _FromSource):
+class _Asked(TypedDict, total=False):
+    description: Description  # read it with description_of
+
+
+class Build(_OfAnImage, _FromSource, _Asked):
     """The record of a finished build."""
 
     id: str
@@ -36,7 +42,6 @@ class Build(_OfAnImage, _FromSource):
     kernel_check: str
     packages: list[str]
     patches: list[Any]
-    flags: dict[str, Any]
     seal: dict[str, str | None]
 
 

@@ -14,7 +14,7 @@ from .plan import Action
 from .specs import Cluster, Finding, Wanted
 
 Reply = TypeVar("Reply")
-JobKind = Literal["build", "checkpoint", "rehearsal"]
+JobKind = Literal["build", "checkpoint", "check", "rehearsal"]
 
 
 class Caller(NamedTuple):
@@ -91,7 +91,8 @@ class Work(TypedDict):
     cuda: bool
     repository: bool
     router: bool
-    jobs: bool
+    jobs: bool  # builds, downloads and rehearsals
+    checks: bool  # SGLang's own, of releases that have never run
     change: bool
 
 

@@ -58,7 +58,6 @@ class Identity:
     cuda_home: str | None = None
     cache: HierarchicalCache | None = field(default=None, metadata=_LABEL)  # its share of the budget
     secrets: Secrets = field(default_factory=no_secrets)
-    switched_off: list[str] = field(default_factory=list)
     media_hosts: list[str] = field(default_factory=list)
     peers: list[str] = field(default_factory=list)
     shield: int = 0  # for none
@@ -88,7 +87,6 @@ class Identity:
             cuda_home=cuda_home,
             cache=service["cache"],
             secrets=service["secrets"],
-            switched_off=service["switched_off"],
             media_hosts=service["media_hosts"],
             peers=service["peers"],
             shield=SHIELD,

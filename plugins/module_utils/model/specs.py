@@ -95,10 +95,10 @@ class ServiceSpec(TypedDict):
     checkpoint: CheckpointSpec
     draft: CheckpointSpec | None
     adapters: dict[str, CheckpointSpec]  # by name; `aliases` has these names too
-    args: dict[str, Any]  # flag without dashes -> True (bare flag), scalar, list (several words) or dict (JSON)
+    args: dict[str, Any]  # as written: flag without dashes -> boolean, scalar, list (several words) or dict (JSON)
     files: dict[str, TextFile]  # flag -> a file whose path on the host becomes the flag's value
-    switched_off: list[str]  # flags set to false, for which only the build can say whether that takes a --no- form
     env: dict[str, str]
+    carried_env: list[str]  # those that a recipe set for another engine; a build that has removed one goes without
     secrets: Secrets
     media_hosts: list[str]  # the private names and networks from which a caller's URL may fetch
     needs: Needs

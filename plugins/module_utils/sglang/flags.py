@@ -1,57 +1,25 @@
-"""SGLang's flags: read from a build's own help, checked against it, and spelt as a command line. Pure."""
+"""A command line from flags, and what a build's description says against a service's flags and variables. Pure."""
 
 from __future__ import annotations
 
-import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
+from ..base.spelling import closest, did_you_mean
+from ..model.description import Description, Flag
 from ..model.findings import error, warning
 from ..model.specs import Finding
-from .versioned import ANY, RENAMES
-
-
-class Flag(TypedDict, total=False):
-    takes: str  # how many words follow: a number, or ?, * or + as in argparse
-    choices: list[str]
-    same_as: str  # on an alias: the flag's first name
-    deprecated: str  # what the help says to use instead
-
-
-Flags = dict[str, Flag]  # by name, without the leading dashes
+from . import reserved
+from .renames import RENAMES
+from .spelling import first_name, meaning
 
 # People name a parser after their model. These families use one that is named otherwise.
 PARSER_OF_FAMILY = {
-    "tool-call-parser": (("qwen3", "qwen3_coder"), ("glm5", "glm47"), ("kimik2", "kimi_k2")),
+    reserved.TOOL_PARSER: (("qwen3", "qwen3_coder"), ("glm5", "glm47"), ("kimik2", "kimi_k2")),
     "reasoning-parser": (("qwen3", "qwen3"), ("glm", "glm45"), ("kimik2", "kimi_k2")),
 }
-
-
-def parse_help(text: str) -> Flags:
-    """Read the first parser in argparse's help. Some versions print the diffusion server's after it."""
-    parsers = re.split(r"^usage: ", text, flags=re.MULTILINE)
-    flags: Flags = {}
-    for entry in re.finditer(r"^  (-\S+(?: \S+)*)(.*(?:\n {3,}.*)*)", "".join(parsers[1:2]), re.MULTILINE):
-        forms = [form.partition(" ") for form in re.split(r", (?=-)", entry[1])]
-        names = [form[0][2:] for form in forms if form[0].startswith("--") and form[0] != "--help"]
-        flag = _read_values(forms[-1][2])
-        description = " ".join(entry[2].split())
-        if re.match(r"\W*deprecated", description, re.IGNORECASE):
-            flag["deprecated"] = description
-        for name in names:
-            flags[name] = flag if name in (names[0], f"no-{names[0]}") else {**flag, "same_as": names[0]}
-    return flags
-
-
-def _read_values(values: str) -> Flag:
-    if values.startswith("["):
-        takes = "*" if "..." in values else "?"
-    else:
-        takes = "+" if "..." in values else str(len(re.sub(r"\{.*?\}", "X", values).split()))
-    choices = re.search(r"\{(.*?)\}", values)
-    return {"takes": takes, "choices": sorted(choices[1].split(","))} if choices else {"takes": takes}
 
 
 def to_argv(args: Mapping[str, Any]) -> list[str]:
@@ -68,110 +36,156 @@ def to_argv(args: Mapping[str, Any]) -> list[str]:
     return argv
 
 
-def spelt_off(build: Mapping[str, Any], names: Iterable[str]) -> dict[str, bool]:
-    """The --no- forms that this build has for flags that are to be off. The others are off when left out."""
-    return {f"no-{name}": True for name in names if f"no-{name}" in (build.get("flags") or {})}
-
-
-def check_off(flags: Mapping[str, Flag], names: Iterable[str], version: str | None) -> Iterable[Finding]:
-    """Where leaving a flag out may not switch off what was meant."""
-    engine = f"SGLang {version}" if version else "This SGLang"
-    for name in names:
-        if name not in flags:
-            yield warning("flag-unknown", f"{name}: false does nothing. {_unknown(flags, name, engine)['message']}")
-        elif flags[name]["takes"] != "0" and f"no-{name}" not in flags:
-            fix = "Give the value that you mean, or write null to leave the flag out."
-            yield error("flag-arity", f"In {engine}, --{name} takes a value, so false cannot switch it off. {fix}")
-
-
 def _words(value: Any) -> list[str]:
-    items = [] if value is True else value if isinstance(value, (list, tuple)) else [value]
+    if value is True:
+        return []
+    items = value if isinstance(value, (list, tuple)) else [value]
     return [str(item) if isinstance(item, str) else json.dumps(item, sort_keys=True) for item in items]
 
 
-def check(flags: Mapping[str, Flag], args: Mapping[str, Any], version: str | None) -> list[Finding]:
-    """What this build would refuse or misread in `args`."""
-    engine = f"SGLang {version}" if version else "This SGLang"
-    findings: list[Finding] = []
-    given: dict[str, str] = {}
-    for name, value in args.items():
-        if value is None:
-            continue
-        if name not in flags:
-            if value is not False:
-                findings.append(_unknown(flags, name, engine))
-            continue
-        first = given.setdefault(flags[name].get("same_as", name), name)
-        if first != name:
-            findings.append(error("flag-twice", f"--{first} and --{name} are one flag in {engine}. Keep one of them."))
-        findings += _check_value(flags, name, value, engine)
-    return findings
+def _engine(version: str | None) -> str:
+    return f"SGLang {version}" if version else "This SGLang"
 
 
-def _check_value(flags: Mapping[str, Flag], name: str, value: Any, engine: str) -> Iterable[Finding]:
-    flag = flags[name]
-    if value is False:
-        if f"no-{name}" in flags:
-            message = f"{name}: false only leaves the flag out. To force it off, write no-{name}: true."
-            yield warning("flag-default", message)
+def check(description: Description, args: Mapping[str, Any], version: str | None) -> Iterator[tuple[str, Finding]]:
+    """What this build would refuse or misread in flags as they were written, each with the flag that it concerns."""
+    flags, engine = description.get("flags"), _engine(version)
+    if not flags:
         return
-    words, takes, choices = _words(value), flag["takes"], flag.get("choices")
-    if not {"?": len(words) <= 1, "*": True, "+": bool(words)}.get(takes, str(len(words)) == takes):
-        wanted = {
-            "0": f"no value. Write {name}: true, or leave it out",
-            "1": "exactly one value" + (f": {', '.join(choices)}" if choices else ""),
-            "?": "at most one value",
-            "+": "a list of one or more values",
-        }.get(takes, f"a list of {takes} values")
-        yield error("flag-arity", f"In {engine}, --{name} takes {wanted}.")
+    earlier: dict[str, tuple[str, Any]] = {}
+    for written, given in args.items():
+        meant = {name: value for name, value in meaning(description, written, given).items() if value is not None}
+        found = list(_respelt(description, written, given, meant, engine))
+        for name, value in meant.items():
+            other, its_value = earlier.setdefault(name, (written, value))
+            if its_value != value:
+                message = f"--{other} and --{written} are one flag in {engine}, and their values differ. Keep one."
+                found.append(error("flag-twice", message))
+            found += _check_off(flags, name, engine) if value is False else _check_value(flags, name, value, engine)
+        for finding in found:
+            yield written, finding
+
+
+def check_variables(
+    description: Description, names: Iterable[str], version: str | None
+) -> Iterator[tuple[str, Finding]]:
+    """The same for the names of environment variables."""
+    removed, deprecated = description.get("removed_variables", {}), description.get("deprecated_variables", {})
+    for name in names:
+        if name in removed:
+            yield name, error("variable-removed", f"{_engine(version)} refuses to start with {name}: {removed[name]}.")
+        elif name in deprecated:
+            yield name, warning("variable-deprecated", f"{_engine(version)} has deprecated {name}. {deprecated[name]}")
+
+
+def _respelt(
+    description: Description, written: str, given: Any, meant: Mapping[str, Any], engine: str
+) -> Iterator[Finding]:
+    """Say so where an old name or an old value is replaced."""
+    flag = description["flags"].get(written, {})
+    name = first_name(description, written)
+    old_name = name.removeprefix("no-") not in meant and name not in meant
+    old_alias = "deprecated" in flag and "same_as" in flag
+    old_value = isinstance(given, str) and given in flag.get("renamed_choices", {})
+    if meant and (old_name or old_alias or old_value):
+        now = " and ".join(f"{new}: {' '.join(_words(value)) or 'true'}" for new, value in meant.items())
+        yield Finding(level="info", code="flag-renamed", message=f"{engine} knows it as {now}, which is used.")
+
+
+def _check_off(flags: Mapping[str, Flag], name: str, engine: str) -> Iterator[Finding]:
+    """Where leaving a flag out may not switch off what was meant."""
+    if name not in flags:
+        yield warning("flag-off", f"{name}: false does nothing. {_unknown(flags, name, engine)['message']}")
+    elif flags[name].get("takes") == "1" and f"no-{name}" not in flags and "removed" not in flags[name]:
+        yield error("flag-off", f"In {engine}, --{name} takes a value, so false cannot switch it off. {_QUOTE}")
+
+
+_QUOTE = "If YAML read yes, no, on or off as a boolean, put the word in quotes. Write null to leave the flag out."
+
+
+def _check_value(flags: Mapping[str, Flag], name: str, value: Any, engine: str) -> Iterator[Finding]:
+    if name not in flags:
+        yield _unknown(flags, name, engine)
+        return
+    flag, words = flags[name], _words(value)
+    if "removed" in flag:
+        yield error("flag-removed", f"{engine} says: {flag['removed']}")
+        return
+    if wanted := _other_arity(name, flag, len(words)):
+        hint = f" {_QUOTE}" if value is True else ""
+        yield error("flag-arity", f"In {engine}, --{name} takes {wanted}.{hint}")
         return
     for word in words:
-        if choices and word not in choices:
-            yield _bad_choice(name, word, choices, engine)
+        if "choices" in flag and word not in flag["choices"]:
+            yield _bad_choice(name, word, flag["choices"], engine)
+        elif wanted := _other_type(name, flag, word):
+            yield error("flag-value", f"In {engine}, --{name} takes {wanted} with no separator or unit, not {word!r}.")
         elif len(words) > 1 and re.fullmatch(r"-(?!\d+$|\d*\.\d+$)[^ ]+", word):
             yield error("flag-value", f"{engine} would read {word!r} in the list for --{name} as a flag. Remove it.")
     if "deprecated" in flag:
         yield warning("flag-deprecated", f"{engine} says of --{name}: {flag['deprecated']}")
 
 
+def _other_arity(name: str, flag: Flag, count: int) -> str | None:
+    """What the flag takes, if that is not this many words."""
+    takes = flag.get("takes", "*")
+    if takes in ("*", str(count)):
+        return None
+    if takes == "?":
+        return "at most one value" if count > 1 else None
+    if takes == "+":
+        return None if count else "a list of one or more values"
+    if takes == "0":
+        return f"no value. Write {name}: true or false"
+    if takes == "1":
+        return "exactly one value" + (f": {', '.join(flag['choices'])}" if "choices" in flag else "")
+    return f"a list of {takes} values"
+
+
+def _other_type(name: str, flag: Flag, word: str) -> str | None:
+    """What the flag takes, if the word is not that."""
+    kind = flag.get("type") or ("float" if name in reserved.NUMERIC else "str")
+    try:
+        {"int": int, "float": float}.get(kind, str)(word)
+    except ValueError:
+        return "a whole number" if kind == "int" else "a number"
+    return None
+
+
 def _unknown(flags: Mapping[str, Flag], name: str, engine: str) -> Finding:
-    newer = [
-        new if each.new_value is ANY else f"{new}: {each.new_value}"
-        for each in RENAMES
-        for new in each.new
-        if each.old == name and new in flags
-    ]
+    newer, older = [], []
+    for rename in RENAMES:
+        if name == rename.old:
+            newer += [f"{new}: {rename.value}" if rename.value else new for new in rename.new if new in flags]
+        elif name in rename.new and rename.old in flags:
+            older.append(rename.old)
     if newer:
         return error("flag-renamed", f"{engine} no longer has --{name}. Write {' and '.join(newer)} instead.")
-    older = [each.old for each in RENAMES if name in each.new and each.old in flags]
     if older:
         return error("flag-renamed", f"{engine} does not have --{name} yet. Its spelling is {' or '.join(older)}.")
-    longer = [known for known in flags if known.startswith(name)]
+    working = [known for known in flags if "removed" not in flags[known]]
+    longer = [known for known in working if known.startswith(name)]
     close = sorted(longer, key=lambda known: (not known.startswith(f"{name}-"), len(known)))[:3]
-    near = difflib.get_close_matches(name.replace("_", "-").lstrip("-"), flags, 5, 0.75)
+    near = closest(name.replace("_", "-").lstrip("-"), working, 5, 0.75)
     close = close or [known for known in near if _same_subject(name, known)][:2]
-    fix = f"Did you mean {' or '.join(close)}?" if close else "Remove it, or choose a version that has it."
+    fix = did_you_mean(close) if close else "Remove it, or choose a version that has it."
     return error("flag-unknown", f"{engine} has no flag --{name}. {fix}")
 
 
 def _same_subject(name: str, known: str) -> bool:
     """Many unrelated flags are alike for no better reason than the words that they start with."""
     one, other = (re.sub(r"^-*(enable|disable)-", "", each.replace("_", "-")) for each in (name, known))
-    return difflib.SequenceMatcher(None, one, other).ratio() >= 0.8 or name.endswith(f"-{other}")
+    return bool(closest(one, [other], cutoff=0.8)) or name.endswith(f"-{other}")
 
 
 def _bad_choice(name: str, word: str, choices: list[str], engine: str) -> Finding:
-    refusal = f"{engine} does not accept {word!r} for --{name}."
-    for pair in [(each.old_value, each.new_value) for each in RENAMES if each.old == name and name in each.new]:
-        for spelling in pair:
-            if word in pair and spelling in choices:
-                return error("flag-renamed", f"{refusal} This version calls it {spelling}.")
     plain = {_plain(choice): choice for choice in choices}
     family = [parser for start, parser in PARSER_OF_FAMILY.get(name, ()) if _plain(word).startswith(start)]
-    similar = [plain[match] for match in difflib.get_close_matches(_plain(word), plain, 1)]
-    guess = next((one for one in (plain.get(_plain(word)), *family, *similar) if one in choices), None)
-    hint = f" Did you mean {guess}?" if guess else ""
-    return error("flag-choice", f"{refusal}{hint} It accepts: {', '.join(choices)}.")
+    similar = [plain[match] for match in closest(_plain(word), plain)]
+    guesses = [one for one in (plain.get(_plain(word), ""), *family, *similar) if one in choices]
+    hint = f" {did_you_mean(guesses[:1])}" if guesses else ""
+    message = f"{engine} does not accept {word!r} for --{name}.{hint} It accepts: {', '.join(choices)}."
+    return error("flag-choice", message)
 
 
 def _plain(word: str) -> str:

@@ -6,6 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..model.description import description_of
+
 _ADMIN = "admin-api-key"
 
 
@@ -15,7 +17,7 @@ def key_file(build: Mapping[str, Any], key: str) -> str:
     The one key is also the admin key, without which SGLang may refuse to sleep or to be managed. No caller holds it:
     the router adds it, and decides who reaches which route.
     """
-    flags = build.get("flags")
+    flags = description_of(build)["flags"]
     names = ["api-key"]
     if not flags or _ADMIN in flags:
         names.append(_ADMIN)

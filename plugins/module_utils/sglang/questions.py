@@ -1,6 +1,6 @@
 """Two questions to a build, as a program for its own interpreter. It imports nothing of ours.
 
-`describe` prints a Description, and `check FLAG...` puts a command line through SGLang's own checks.
+`describe` prints a Description, and `check` puts a command line, read as JSON, through SGLang's own checks.
 The answer is the line that starts with ANSWER, since SGLang prints what it likes.
 """
 
@@ -187,10 +187,11 @@ def answer_in(output: str) -> str | None:
     return answers[-1] if answers else None
 
 
-def main(question: str, *argv: str) -> None:
-    answer = json.dumps(describe()) if question == "describe" else " ".join(check(list(argv)).split())
-    print(f"\n{ANSWER}{answer}", flush=True)
+def main(question: str) -> None:
+    answer = json.dumps(describe()) if question == "describe" else check(json.load(sys.stdin))
+    print(f"\n{ANSWER}{' '.join(answer.split())}", flush=True)
+    os._exit(0)  # whatever threads SGLang has started
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])

@@ -9,7 +9,18 @@ NODE_COUNT, NODE_RANK, RENDEZVOUS = "nnodes", "node-rank", "dist-init-addr"
 ADDRESS = ("host", "port")
 NODES = (NODE_COUNT, NODE_RANK, RENDEZVOUS)
 KEYS = ("api-key", "admin-api-key")
+SIZES = (TP, PP, DP)
+DP_ATTENTION = "enable-dp-attention"
+FIRST_CARD, CARD_STEP = "base-gpu-id", "gpu-id-step"
+DEVICE = "device"
+MODEL_TYPE = "model-type"  # `sglang serve` takes it off before its parser, so no description has it
 TRUST = "trust-remote-code"
+TOKENIZER = "tokenizer-path"
+TEMPLATE = "chat-template"
+TOOL_PARSER = "tool-call-parser"
+MEDIA_LIMITS = "limit-mm-data-per-request"
+SPECULATION = "speculative-algorithm"
+ADAPTER_PATHS = "lora-paths"
 
 DEFAULTS = {"enable-metrics": True}
 SYNONYMS = {
@@ -33,7 +44,7 @@ MOVED = {
     "revision": "revision",
     "served-model-name": "served_name",
     DRAFT: "draft",
-    "device": "device",
+    DEVICE: "device",
     "enable-hierarchical-cache": "cache",
 }
 _ROUTERS_KEYS = "The engine gets a key made on the host. Give callers' keys to the router, in router_api_keys."
@@ -46,6 +57,29 @@ REFUSED = {
     **dict.fromkeys(KEYS, _ROUTERS_KEYS),
     **dict.fromkeys(NODES, "It follows from the service's `nodes`. List the hosts there."),
 }
+_LOCAL_FILES = "Callers cannot name files of the host. Serve those over HTTP, and name that host in `media_hosts`."
+# A flag that the shield overrules -> what to do instead.
+OVERRULED = {
+    "allow-private-media-hosts": "Name the hosts or networks in the service's `media_hosts` instead.",
+    "allow-local-media-files": _LOCAL_FILES,
+    "allowed-local-media-paths": _LOCAL_FILES,
+}
+# A flag with a value -> what people do not expect of it.
+SURPRISES = {
+    ("reasoning-parser", "minimax-append-think"): "This parser leaves the thinking in the answer, after <think>. "
+    "The parser minimax moves it to reasoning_content, where most clients expect it."
+}
+
+_OFFLINE = "The engine reads local files; downloads take checkpoint_token."
+_OWN_KEYS = "The engine's key is made on the host. Give callers' keys to the router, in router_api_keys."
+REFUSED_VARIABLES = {
+    "CUDA_VISIBLE_DEVICES": "It follows from `gpus`. List the GPUs there.",
+    "HF_TOKEN": _OFFLINE,
+    "HUGGING_FACE_HUB_TOKEN": _OFFLINE,
+    "SGLANG_ADMIN_API_KEY": _OWN_KEYS,
+    "SGLANG_API_KEY": _OWN_KEYS,
+    "SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR": "Each release has its own folder under hearth_cache_dir. Move that.",
+}
 
 # Sums and decisions are made from these. A whole number's flag -> its least value.
 WHOLE = {
@@ -56,3 +90,4 @@ WHOLE = {
 TOKEN_COUNTS = {"context-length": 1, "max-total-tokens": 1, "max-prefill-tokens": 1, "chunked-prefill-size": -1}
 FRACTION = "mem-fraction-static"
 NUMERIC = frozenset((*WHOLE, *TOKEN_COUNTS, FRACTION, "hicache-ratio"))
+SWITCHES = frozenset((TRUST, DP_ATTENTION, "is-embedding", "disable-radix-cache", "enable-lora", "enable-lmcache"))

@@ -80,6 +80,11 @@ def number(text: str) -> int | float | None:
     return int(float(text)) if float(text).is_integer() else float(text)
 
 
+def is_named_as_text(flag: str) -> bool:
+    """Whether a flag's name says that its value is no number, for where no description does."""
+    return bool(_TEXT_BY_NAME.fullmatch(flag))
+
+
 def _works(flags: Mapping[str, Flag], name: str) -> bool:
     return name in flags and "removed" not in flags[name]
 
@@ -115,7 +120,7 @@ def _word(name: str, flag: Flag, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     read = number(value)
-    is_text = flag["type"] == "str" if "type" in flag else _TEXT_BY_NAME.fullmatch(name)
+    is_text = flag["type"] == "str" if "type" in flag else is_named_as_text(name)
     if read is None or (is_text and str(read) != value):  # 1.10 is not the version 1.1
         return flag.get("renamed_choices", {}).get(value, value)
     return read

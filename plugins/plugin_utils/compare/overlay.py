@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.sglang.reserved import TRUST
+from ...module_utils.sglang.spelling import first_name
 from ..inventory import arguments, engines, environment, values
-from ..inventory.exposure import TRUST
 from ..inventory.flag_check import FlagCheck
 from ..inventory.layers import HINTS, SERVICE_KEYS, Layer
 from ..inventory.problems import Problems
@@ -73,10 +74,10 @@ def _spelled(entry: Any, problems: Problems) -> Entry:
 
 def _args(below: Entry, above: Entry) -> Entry:
     """A flag replaces itself under any of its names."""
-    proper = FlagCheck({"version": engines.DEFAULT_VERSION}, engines.DEFAULT_VERSION).proper_name
+    description = FlagCheck({}).description
 
     def subject(flag: str) -> str:
-        return proper(flag.removeprefix("no-"))
+        return first_name(description, flag.removeprefix("no-"))
 
     switched_on = {subject(flag) for flag, value in below.items() if value is True}
     kept = {flag: value for flag, value in below.items() if subject(flag) not in map(subject, above)}

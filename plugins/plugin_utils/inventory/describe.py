@@ -22,7 +22,7 @@ def describe(wanted: Wanted) -> dict[str, Any]:
 def _service(spec: ServiceSpec) -> dict[str, Any]:
     flags = {flag: shlex.join(to_argv({flag: value})) for flag, value in spec["args"].items()}
     flags.update({flag: f"--{flag} {_file(file)}" for flag, file in spec["files"].items()})
-    flags.update({flag: f"--{flag} is off" for flag in spec["switched_off"]})
+    flags.update({flag: f"--{flag} is off" for flag, value in spec["args"].items() if value is False})
     gpus = spec["gpus"]
     return _filled(
         {

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.sglang.reserved import REFUSED_VARIABLES
 from . import values
 from .layers import Layer
 from .pasted.shell import substitution
-
-_OFFLINE = "The engine reads local files; downloads take checkpoint_token."
-_OWN_KEYS = "The engine's key is made on the host. Give callers' keys to the router, in router_api_keys."
-REFUSED = {
-    "CUDA_VISIBLE_DEVICES": "It follows from `gpus`. List the GPUs there.",
-    "HF_TOKEN": _OFFLINE,
-    "HUGGING_FACE_HUB_TOKEN": _OFFLINE,
-    "SGLANG_ADMIN_API_KEY": _OWN_KEYS,
-    "SGLANG_API_KEY": _OWN_KEYS,
-    "SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR": "Each release has its own folder under hearth_cache_dir. Move that.",
-}
 
 
 def merge(layers: Sequence[Layer]) -> dict[str, str]:
@@ -38,11 +29,25 @@ def merge(layers: Sequence[Layer]) -> dict[str, str]:
     return env
 
 
+def carried(layers: Sequence[Layer], env: dict[str, str]) -> list[str]:
+    """The variables of `env` that only a recipe sets, for another engine than the one that a later layer chose."""
+    names: set[str] = set()
+    found: set[str] = set()
+    for layer in layers:
+        if layer.data.get("engine"):
+            found.update(names)
+        with suppress(HearthError):  # `merge` reports it
+            own = entries(layer.data.get("env"))
+            names.update(own)
+            found.difference_update(own)
+    return sorted(found & env.keys())
+
+
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise HearthError("This is not a variable's name. Write `NAME: value`.")
-    if name in REFUSED:
-        raise HearthError(f"It cannot be set here. {REFUSED[name]}")
+    if name in REFUSED_VARIABLES:
+        raise HearthError(f"It cannot be set here. {REFUSED_VARIABLES[name]}")
 
 
 def entries(written: Any) -> dict[str, Any]:

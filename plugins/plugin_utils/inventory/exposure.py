@@ -9,17 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.model.specs import CheckpointSpec, ServiceSpec
+from ...module_utils.sglang.reserved import OVERRULED, TOKENIZER, TRUST
 from . import checkpoints, values
 from .layers import Layer, topmost
 from .problems import Problems
-
-TRUST = "trust-remote-code"
-_LOCAL_FILES = "Callers cannot name files of the host. Serve those over HTTP, and name that host in `media_hosts`."
-_OVERRULED = {
-    "allow-private-media-hosts": "Name the hosts or networks in the service's `media_hosts` instead.",
-    "allow-local-media-files": _LOCAL_FILES,
-    "allowed-local-media-paths": _LOCAL_FILES,
-}
 
 
 def settle_trust(spec: ServiceSpec, layers: Sequence[Layer]) -> None:
@@ -49,15 +42,15 @@ def _sources(layers: Sequence[Layer]) -> dict[str, str]:
     for spec in filter(None, specs):
         name = spec.get("repo") or spec["path"]
         found[name] = f"{name} at {spec['revision']}" if "repo" in spec else name
-    tokenizers = [layer.data["args"]["tokenizer-path"] for layer in layers if "tokenizer-path" in layer.data["args"]]
+    tokenizers = [layer.data["args"][TOKENIZER] for layer in layers if TOKENIZER in layer.data["args"]]
     if tokenizers and tokenizers[-1]:
         found[str(tokenizers[-1])] = str(tokenizers[-1])
     return found
 
 
 def media_hosts(layers: Sequence[Layer], args: dict[str, Any]) -> list[str]:
-    for flag in sorted(_OVERRULED.keys() & args.keys()):
-        layers[-1].problems.error(f"args.{flag}", f"It would have no effect. {_OVERRULED[flag]}")
+    for flag in [flag for flag in OVERRULED if args.get(flag)]:
+        layers[-1].problems.error(f"args.{flag}", f"It would have no effect. {OVERRULED[flag]}")
     return list(topmost(layers, "media_hosts", lambda value: sorted(set(map(_host, values.words(value)))), []))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import ServiceSpec
 from ...module_utils.proof.gates.catalog import GATES, check_options, suits, unchecked
+from ...module_utils.sglang.reserved import MEDIA_LIMITS, TOOL_PARSER
 from . import values
 from .layers import Layer
 
@@ -50,7 +51,7 @@ def _defaults(spec: ServiceSpec, full: bool) -> Gates:
     if spec["kind"] != "chat":
         gates.update({spec["kind"]: {}, "speed": {}})
     elif full:
-        tools = {} if "tool-call-parser" in spec["args"] else {"skip": "No tool-call-parser is set."}
+        tools = {} if TOOL_PARSER in spec["args"] else {"skip": f"No {TOOL_PARSER} is set."}
         gates.update(retrieval={}, tool_calls=tools, speed={})
     if spec["cache"] is not None:
         gates["cache"] = {}
@@ -70,7 +71,7 @@ def _fit_to_kind(gate: str, options: dict[str, Any], kind: str) -> None:
 
 def _admission(spec: ServiceSpec) -> dict[str, Any]:
     """The gate tests the limits that the flags declare, so that the two cannot drift apart."""
-    limits = spec["args"].get("limit-mm-data-per-request")
+    limits = spec["args"].get(MEDIA_LIMITS)
     limits = limits if isinstance(limits, dict) else {}
     cases = [case for kind, names in MEDIA_CASES.items() if kind in limits for case in names]
     counts = {f"max_{kind}s": limits[kind] for kind in MEDIA_CASES if kind in limits}

@@ -9,6 +9,7 @@ from typing import Any, Union
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.plan import overbooked
 from ...module_utils.model.specs import Cluster, ServiceSpec
+from ...module_utils.sglang.reserved import DP, DP_ATTENTION, NODE_COUNT, SIZES, TP
 from ...module_utils.sglang.resolved.parallelism import tp_groups, with_tp_size
 from . import values
 from .problems import Problems
@@ -16,7 +17,6 @@ from .problems import Problems
 Gpus = Union[list[Union[int, str]], str]
 _UUID = re.compile(r"gpu-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _RANGE = re.compile(r"(0|[1-9][0-9]{0,2})(?:-(0|[1-9][0-9]{0,2}))?")
-_SIZES = {"tensor-parallel-size": "tp-size", "pipeline-parallel-size": "pp-size", "data-parallel-size": "dp-size"}
 _FORMS = 'Write indexes, as [0, 1] or "0-7", UUIDs from `nvidia-smi -L`, or all.'
 
 
@@ -74,42 +74,30 @@ def local_ranks(service: ServiceSpec) -> int | None:
     if service["gpus"] and service["gpus"] != "all":
         return len(service["gpus"])
     args = service["args"]
-    if service["device"] == "cuda" and "tp-size" not in args:
+    if service["device"] == "cuda" and TP not in args:
         return None
-    return max(1, int(args.get("tp-size", 1)) * tp_groups(args) // int(args.get("nnodes", 1)))
-
-
-def shorten_sizes(args: dict[str, Any], problems: Problems) -> None:
-    """SGLang 0.5.11 lists the long names first, and cards are counted by the short ones.
-
-    A size that does not change the count keeps its long name, which is part of its release's id.
-    """
-    for long, short in _SIZES.items():
-        moot = args.get(long) == 1 or (short == "dp-size" and args.get("enable-dp-attention"))
-        if long in args and (short == "tp-size" or not moot):
-            with problems.at(f"args.{short}"):
-                args[short] = values.whole(args.pop(long), least=1)
+    return max(1, int(args.get(TP, 1)) * tp_groups(args) // int(args.get(NODE_COUNT, 1)))
 
 
 def settle_parallelism(args: dict[str, Any], cards: Gpus, node_count: int, problems: Problems) -> None:
     """Give tp-size its default, or check it. With `gpus: all` that is left to the host, which knows the count."""
     others = tp_groups(args)
-    if node_count > 1 and args.get("dp-size", 1) > 1 and not args.get("enable-dp-attention"):
-        problems.error("args.dp-size", "SGLang has no replicas across nodes. Remove it, or remove nodes.")
+    if node_count > 1 and args.get(DP, 1) > 1 and not args.get(DP_ATTENTION):
+        problems.error(f"args.{DP}", "SGLang has no replicas across nodes. Remove it, or remove nodes.")
         return
     if cards == "all" or not cards:
         if not cards and node_count > 1 and others == 1:
-            args.setdefault("tp-size", node_count)
-        if "tp-size" in args and args["tp-size"] * others % node_count:
-            problems.error("args.tp-size", f"Its ranks do not divide among {node_count} nodes. Use a multiple.")
+            args.setdefault(TP, node_count)
+        if TP in args and args[TP] * others % node_count:
+            problems.error(f"args.{TP}", f"Its ranks do not divide among {node_count} nodes. Use a multiple.")
         return
     total = len(cards) * node_count
     args.update(with_tp_size(args, len(cards), node_count))
-    needed = args.get("tp-size", 1) * others
+    needed = args.get(TP, 1) * others
     if needed != total:
-        sizes = " with ".join(f"{flag} {args[flag]}" for flag in ("tp-size", "pp-size", "dp-size") if flag in args)
+        sizes = " with ".join(f"{flag} {args[flag]}" for flag in SIZES if flag in args)
         have = f"{len(cards)}" + (f" on each of {node_count} nodes" if node_count > 1 else "")
-        other_fix = f", or set `tp-size: {total // others}` under args" if total % others == 0 else ""
+        other_fix = f", or set `{TP}: {total // others}` under args" if total % others == 0 else ""
         problems.error(
             "gpus",
             f"{sizes} takes {needed} GPU{'s' * (needed > 1)}, and gpus names {have}. "

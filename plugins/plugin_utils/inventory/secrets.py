@@ -9,10 +9,10 @@ from typing import Any
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.system.secrets import masked, texts
 from ...module_utils.model.specs import ServiceSpec
+from ...module_utils.sglang.reserved import NUMERIC
 from . import environment, values
 from .layers import Layer
 from .pasted.shell import substitution
-from .spelling import NUMERIC
 
 
 def take_out(spec: ServiceSpec, layers: Sequence[Layer]) -> None:

@@ -12,6 +12,7 @@ from typing import Any, cast
 from ...module_utils.base.errors import HearthError
 from ...module_utils.base.files import digest
 from ...module_utils.model.specs import CheckpointSpec, Needs, ServiceSpec, no_secrets
+from ...module_utils.sglang import reserved
 from ...module_utils.sglang.resolved.settings import SETTINGS
 from ...module_utils.sglang.sleep import FLAGS as STANDBY_FLAGS
 from . import arguments, checkpoints, engines, environment, exposure, kinds, names, placement, recipes, values
@@ -61,8 +62,9 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
     if checkpoint is None and not (layers[-1].pasted and problems.errors):  # it may be in what could not be read
         problems.error("model", "It is missing. Give a `recipe`, or a `model`: org/name or a folder on the host.")
     engine, host_only = engines.merge(layers)
-    check = FlagCheck(engine, engines.DEFAULT_VERSION, host_only)
-    args, files, switched_off = arguments.merge(layers, check)
+    check = FlagCheck(engine, host_only)
+    args, files = arguments.merge(layers, check)
+    env = environment.merge(layers)
     device = topmost(layers, "device", _device, "cuda")
     spec: ServiceSpec = {
         "name": name,
@@ -79,8 +81,8 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "adapters": checkpoints.adapters(layers),
         "args": args,
         "files": files,
-        "switched_off": switched_off,
-        "env": environment.merge(layers),
+        "env": env,
+        "carried_env": environment.carried(layers, env),
         "secrets": no_secrets(),
         "media_hosts": exposure.media_hosts(layers, args),
         "needs": cast(Needs, _needs(layers)),
@@ -101,15 +103,13 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
     elif spec["gpu_share"] and len(nodes) > 1:
         problems.error("gpu_share", "A model across several hosts takes whole cards. Remove gpu_share, or nodes.")
     if device == "cpu":
-        args["device"] = "cpu"
+        args[reserved.DEVICE] = "cpu"
     elif spec["standby"] and len(nodes) < 2 and not spec["gpu_share"]:
         args.update(dict.fromkeys(STANDBY_FLAGS, True))
         if "expandable_segments:True" in spec["env"].get("PYTORCH_CUDA_ALLOC_CONF", ""):
             problems.error("standby", "SGLang cannot have it with expandable_segments in env. Remove one of the two.")
-    if spec["draft"] and "speculative-algorithm" not in args:
-        problems.error("draft", "Nothing would use it. Set args.speculative-algorithm, or write `draft: null`.")
-    if device == "cuda":
-        placement.shorten_sizes(args, problems)
+    if spec["draft"] and reserved.SPECULATION not in args:
+        problems.error("draft", f"Nothing would use it. Set args.{reserved.SPECULATION}, or write `draft: null`.")
     placement.settle_parallelism(args, spec["gpus"], max(1, len(nodes)), problems)
     if len(nodes) > 1:
         # Every node works out the same port, and a changed service gets another, so that both can run at once.
@@ -118,7 +118,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         with problems.at("nodes"):
             cluster = spec["cluster"] = placement.cluster(nodes, site.host, port, site.address_of)
             spec["peers"] = [str(site.address_of(node)) for node in nodes]
-            args.update({"nnodes": len(nodes), "node-rank": cluster["rank"], "dist-init-addr": cluster["address"]})
+            args.update(zip(reserved.NODES, (len(nodes), cluster["rank"], cluster["address"])))
     return spec, check
 
 

@@ -6,9 +6,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from ...module_utils.sglang.reserved import NUMERIC
 from .layers import SERVICE_KEYS, Layer
 from .secrets import without_secrets
-from .spelling import NUMERIC
 
 
 def entry(layer: Layer) -> dict[str, Any]:

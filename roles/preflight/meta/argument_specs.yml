@@ -33,4 +33,5 @@ argument_specs:
           - python
           - selinux
           - unit-name
+          - engine-checks
         default: []

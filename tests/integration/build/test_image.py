@@ -79,7 +79,7 @@ def test_a_local_image_is_pinned_patched_and_serves(layer, layout, tmp_path):
     record = api.ensure({"image": "localhost/double:v1", "patches": [patch()]}, layout, {})
     assert re.fullmatch("localhost/double@sha256:[0-9a-f]{64}", record["image"])
     assert (record["version"], record["patches"][0]["state"]) == ("0.0.1", "applied")
-    assert "tp-size" in record["flags"]
+    assert "tp-size" in record["description"]["flags"]
 
     port, config = free_port(), tmp_path / "release files" / "config.yaml"
     config.parent.mkdir()

@@ -56,7 +56,7 @@ def index_of(*folders, login=None):
 def test_a_build_is_made_once_and_serves(layout, settings, folder, tmp_path):
     record = api.ensure(SPEC, layout, settings)
     assert (record["changed"], record["kind"], record["packages"]) == (True, "wheel", ["helper==1.0", "sglang==0.0.1"])
-    assert "qwen3_coder" in record["flags"]["tool-call-parser"]["choices"]
+    assert "qwen3_coder" in record["description"]["flags"]["tool-call-parser"]["choices"]
     shutil.rmtree(folder)
     assert api.ensure(SPEC, layout, settings) == {**record, "changed": False}
     assert api.disk_needed(SPEC, layout) == 0

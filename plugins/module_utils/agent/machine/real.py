@@ -95,7 +95,7 @@ class RealMachine:
         return [unit for unit, each in units.items() if each["ActiveState"] != "active"]
 
     def jobs_running(self) -> bool:
-        jobs = ("hearth-build-*", "hearth-checkpoint-*", "hearth-rehearsal-*")
+        jobs = ("hearth-build-*", "hearth-checkpoint-*", "hearth-check-*", "hearth-rehearsal-*")
         return bool(systemd.systemctl("list-units", "--no-legend", "--state=active", *jobs).strip())
 
     def read_ahead(self, parts: Mapping[str, int]) -> None:

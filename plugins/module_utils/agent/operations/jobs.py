@@ -1,4 +1,4 @@
-"""Builds, downloads and rehearsals, each in a transient unit: they run side by side and outlive the SSH connection."""
+"""Builds, downloads, checks and rehearsals, each in a transient unit: they run side by side and outlive SSH."""
 
 from __future__ import annotations
 
@@ -22,25 +22,27 @@ from ...model.specs import EngineSpec
 from ...provision.build import api as engines
 from ...provision.checkpoint import api as checkpoints
 from ...serving.change.rollback_mark import require_no_rollback_since
-from ...serving.generation.state import load_state
-from ...serving.release.binding import Binding
+from ...serving.generation.state import load_state, releases_of, started
+from ...serving.release.binding import Binding, Candidate
 from ...serving.release.difference import engine_of
+from ...serving.release.store import observed
 from ..machine.setup import installed_agent
 
 _INHERITED = re.compile(r"(?i)(https?|all|no)_proxy|(HF|UV|PIP|SSL|GIT_SSL)_\w+|\w+_CA_BUNDLE")
 
 
-def needed(inventory: Inventory, binding: Binding) -> dict[str, dict[str, Any]]:
+def needed(machine: Machine, inventory: Inventory, binding: Binding) -> dict[str, dict[str, Any]]:
     """The jobs that the candidates wait for, by id. Services that share a build or a checkpoint share its job."""
     jobs: list[dict[str, Any]] = []
     rehash = inventory["settings"]["checkpoint"].get("verify") == "full"
+    unproven = _unproven(machine, binding)
     for each in binding.candidates:
-        integrity = binding.integrity(each)
-        if each.build is None or not integrity.recorded:
+        integrity, unasked = binding.integrity(each), _is_to_be_asked(each, each in unproven)
+        if each.build is None or not integrity.recorded or unasked:
             label = engine_of(each.identity)
             jobs.append({"kind": "build", "label": label, "asked": each.service["engine"], "pinned": each.engine})
             jobs[-1].update(build=each.build_id, cuda_home=each.cuda_home, built=bool(each.build))
-            jobs[-1].update(edited=integrity.describe())
+            jobs[-1].update(edited=integrity.describe(), unasked=unasked)
         for found in each.checkpoints.values():
             if "repo" in found["spec"] and (rehash or not found["ready"]):
                 label = f"{found['spec']['repo']}@{found['spec']['revision'][:12]}"
@@ -50,7 +52,35 @@ def needed(inventory: Inventory, binding: Binding) -> dict[str, dict[str, Any]]:
         on_own_cards = each.identity.gpus and not each.identity.cluster and each.service["state"] == "started"
         if awaited and on_own_cards and inventory["config"]["rehearse"]:
             jobs.append({"kind": "rehearsal", "label": each.service["name"], "pinned": each.identity.id})
+    if unproven:
+        label = ", ".join(dict.fromkeys(each.service["name"] for each in unproven))
+        jobs.append({"kind": "check", "label": label, "pinned": [each.identity.id for each in unproven]})
     return {f"{job['kind']}-{digest(job['pinned'])}": job for job in jobs}
+
+
+def _unproven(machine: Machine, binding: Binding) -> list[Candidate]:
+    """Those that are to run, and never have. A release that has come up has passed SGLang's checks."""
+    committed = {member["release"] for member in started(load_state(machine).current).values()}
+    unproven = {}
+    for each in binding.candidates:
+        name = each.identity.id
+        has_run = name in committed or "start_seconds" in observed(machine, name)
+        if each.service["state"] == "started" and not has_run:
+            unproven[name] = each
+    return list(unproven.values())
+
+
+def _is_to_be_asked(candidate: Candidate, unproven: bool) -> bool:
+    """Whether its build lacks a description. One that failed to give it is asked again only for a new release."""
+    if candidate.build is None:
+        return False
+    return "description" not in candidate.build or (unproven and "failure" in candidate.build["description"])
+
+
+def _bind(machine: Machine, inventory: Inventory) -> Binding:
+    state = load_state(machine)
+    facts = machine.cards.facts(probe=False, holders=False)
+    return Binding(machine, inventory, facts, state.current["pins"], state.gpu_pins, releases_of(state.current))
 
 
 def is_unlocked(engine: EngineSpec) -> bool:
@@ -73,13 +103,13 @@ def _running(job_ids: Sequence[str]) -> set[str]:
 
 def start_jobs(machine: Machine, caller: Caller, request: StartJobs) -> list[str]:
     """Start each job that is needed, unless an earlier run's is still going."""
-    layout, inventory, packages, state = machine.layout, request.inventory, request.packages, load_state(machine)
-    binding = Binding(machine, inventory, machine.cards.facts(probe=False), state.current["pins"], state.gpu_pins)
+    layout, inventory, packages = machine.layout, request.inventory, request.packages
+    binding = _bind(machine, inventory)
     if binding.findings:
         raise HearthError("\n".join(each["message"] for each in binding.findings))
     jobs = {
         name: job
-        for name, job in needed(inventory, binding).items()
+        for name, job in needed(machine, inventory, binding).items()
         if job["kind"] == request.kind and (request.only is None or job.get("build") in request.only)
     }
     if jobs and installed_agent(layout) is None:
@@ -127,7 +157,7 @@ def work(machine: Machine, job_id: str) -> int:
             status.update(stage=stage, done=done, total=total, time=time.monotonic())
             write_record(_path(layout, job_id, "status"), dict(status))
 
-    body = {"build": _build, "checkpoint": _download, "rehearsal": _rehearse}[order["kind"]]
+    body = {"build": _build, "checkpoint": _download, "check": _check, "rehearsal": _rehearse}[order["kind"]]
     try:
         status.update(body(machine, order, progress))
     except (HearthError, OSError) as error:
@@ -137,18 +167,29 @@ def work(machine: Machine, job_id: str) -> int:
 
 
 def _build(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+    from ...provision.build import asking
+
     settings, refresh = dict(order["inventory"]["settings"]["sglang_build"]), order["inventory"]["update_pins"]
     settings["cuda_home"] = settings["cuda_home"] or order["cuda_home"]
     settings["constraints"] = [*settings["constraints"], *order["packages"]]
     build = engines.ensure(order["asked"], machine.layout, settings, progress, order["pinned"], refresh)
     packages = {build["id"]: build["packages"]} if is_unlocked(order["pinned"]) else {}
-    return JobStatus(changed=build["changed"], packages=packages, lines=build["repairs"])
+    asked = order["unasked"] and asking.ask(machine.layout, build["id"], settings)
+    return JobStatus(changed=build["changed"] or asked, packages=packages, lines=build["repairs"])
 
 
 def _download(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
     store, settings = machine.layout.checkpoints, order["inventory"]["settings"]["checkpoint"]
     done = checkpoints.ensure(order["asked"], store, settings, progress, order["pinned"]["revision"])
     return JobStatus(changed=done["changed"], lines=done.get("lines", []))
+
+
+def _check(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+    from .engine_checks import check
+
+    progress("running SGLang's own checks")
+    warnings = check(machine, order["inventory"], _unproven(machine, _bind(machine, order["inventory"])))
+    return JobStatus(verdict="nothing is refused" if warnings else "SGLang's own checks passed", lines=warnings)
 
 
 def _rehearse(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from typing import Any
+from typing import Any, cast
 
 from ...base.errors import HearthError
 from ...base.files import FORMAT
@@ -60,7 +60,8 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         note = "sglang_services is empty or missing for this host, so it serves nothing. docs/recipes.md has examples."
         findings.append(warning("empty", note))
 
-    todo = jobs.needed(inventory, proposal.binding)
+    todo = jobs.needed(machine, inventory, proposal.binding)
+    unproven = [name for job in todo.values() if job["kind"] == "check" for name in job["pinned"]]
     on_toolkit = any(each.cuda_home for each in proposal.binding.candidates)
     host_steps = _host_steps(machine, inventory)
     router_step, router_notices = router.planned(layout, settings["router"])
@@ -70,7 +71,8 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "repository": _lacks_container_toolkit(proposal) and settings["nvidia_driver"]["manage"],
         "host": bool(host_steps),
         "router": router_step is not None,
-        "jobs": bool(todo),
+        "jobs": any(job["kind"] != "check" for job in todo.values()),
+        "checks": any(name in starts for name in unproven),
         "change": (proposal.changes or load_change(machine) is not None) and not waits,
     }
     if work["driver"]:
@@ -114,7 +116,7 @@ def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
     """No card, model or build is looked at, so none of them can stand in the way of a key's revocation."""
     host_steps = _host_steps(machine, inventory)
     router_step, notices = router.planned(machine.layout, inventory["settings"]["router"])
-    idle = Work(host=False, driver=False, cuda=False, repository=False, router=False, jobs=False, change=False)
+    idle = cast(Work, dict.fromkeys(Work.__annotations__, False))
     return {
         "work": {**idle, "host": bool(host_steps), "router": router_step is not None},
         "findings": [error("host", text) for text in setup.problems(machine.config)],
@@ -262,6 +264,8 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[st
     for job in todo.values():
         if job["kind"] == "build" and job["edited"]:
             steps.append(f"Repair build {job['build']}, keeping a copy of the edits: {job['edited']}")
+        elif job["kind"] == "build" and job["unasked"]:
+            steps.append(f"Ask build {job['build']} which flags it takes, with no rebuild and no restart")
         elif job["kind"] == "build" and job["built"]:
             steps.append(f"Record the files of build {job['build']}, so that an edit can be undone")
         elif job["kind"] == "build":
@@ -273,8 +277,10 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[st
             steps.append(
                 f"Take {job['label']} from {cache}, and verify it" if cache else f"Download and verify {job['label']}"
             )
-        else:
+        elif job["kind"] == "rehearsal":
             steps.append(f"Meanwhile, if its cards are free, rehearse {job['label']} with dummy weights")
+        elif work["checks"]:
+            steps.append(f"Put {job['label']} through SGLang's own checks")
     notices: list[str] = []
     if work["change"]:
         if proposal.adopts:

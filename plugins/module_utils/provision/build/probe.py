@@ -1,8 +1,9 @@
-"""Asking a new build, in an environment or an image, what it is and whether it works."""
+"""Asking a build, in an environment or an image, what it is and whether it works."""
 
 from __future__ import annotations
 
 import json
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,45 +11,14 @@ from typing import Any
 
 from ...base.commands import run
 from ...base.errors import HearthError
-from ...base.files import write_atomic
-from ...sglang.flags import parse_help
+from ...model.description import Description
+from ...sglang import programs, reserved
 from .disk import UMASK
 from .uv import complaint
 
 LIMIT = 1800  # the first import of torch from a slow disk takes minutes
-VARIABLES = {"COLUMNS": "200", "NO_COLOR": "1", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
+VARIABLES = {"NO_COLOR": "1", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
 ADVICE = "Check the engine's patches and packages, or choose another version."
-SERVE = ["serve", "--model-type", "llm"]
-
-DESCRIBE = """
-import importlib.metadata as metadata, importlib.util, json, os, re, shutil, sys, sysconfig
-found = importlib.util.find_spec("sglang")
-if found is None or not found.origin:
-    sys.exit("There is no package sglang.")
-root = os.path.dirname(os.path.dirname(found.origin))
-serve = os.path.join(root, "sglang", "cli", "serve.py")
-names = ((d.metadata["Name"], d.version) for d in metadata.distributions())
-print(json.dumps({
-    "root": root,
-    "packages": {re.sub(r"[-_.]+", "-", name).lower(): version for name, version in names if name},
-    "python": "%d.%d.%d" % sys.version_info[:3],
-    "headers": os.path.exists(os.path.join(sysconfig.get_paths()["include"], "Python.h")),
-    "program": shutil.which("sglang", path=sysconfig.get_path("scripts")) or shutil.which("sglang"),
-    "serves": os.path.exists(serve) and b"--model-type" in open(serve, "rb").read(),
-}))
-"""
-# Loading the extension is what shows kernels built for another CUDA or another torch. It needs the driver's library.
-KERNELS = """
-import torch
-try:
-    import sgl_kernel
-except ImportError as error:
-    if "libcuda.so.1" not in str(error):
-        raise
-    print("no driver")
-else:
-    print("loaded")
-"""
 
 
 class Probe:
@@ -57,11 +27,14 @@ class Probe:
     def __init__(self, python: str, prefix: Sequence[str] = (), env: Mapping[str, str] | None = None) -> None:
         self.python, self.prefix, self.env = python, list(prefix), dict(env or {})
 
-    def output(self, purpose: str, *words: str, advice: str = ADVICE) -> str:
+    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
         with tempfile.TemporaryDirectory() as home:
             own = {} if self.prefix else {"HOME": home, "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
             variables = {**self.env, **VARIABLES, **own}
-            result = run([*self.prefix, *words], LIMIT, False, variables, cwd=home, umask=UMASK)
+            return run([*self.prefix, *words], LIMIT, False, variables, cwd=home, umask=UMASK)
+
+    def output(self, purpose: str, *words: str, advice: str = ADVICE) -> str:
+        result = self._run(*words)
         if result.returncode:
             raise HearthError(f"The new build failed to {purpose}, so it was discarded:\n{complaint(result)}\n{advice}")
         return result.stdout
@@ -71,26 +44,38 @@ class Probe:
         return "".join(self.output(purpose, self.python, "-c", code, *words).splitlines()[-1:])
 
     def describe(self) -> dict[str, Any]:
-        facts: dict[str, Any] = json.loads(self.script("find SGLang", DESCRIBE))
+        """Where SGLang is, and what is installed beside it."""
+        facts: dict[str, Any] = json.loads(self.script("find SGLang", programs.LOCATE))
         return facts
 
+    def ask(self, *options: str) -> Description:
+        """The build's description of itself, or why it gave none. `options` are for its interpreter."""
+        try:
+            result = self._run(self.python, *options, "-c", programs.questions_source(), "describe")
+            if result.returncode:
+                last_line = "".join(result.stderr.strip().splitlines()[-1:])
+                return {"failure": last_line or f"It ended with status {result.returncode}."}
+            return programs.description_in(result.stdout)
+        except HearthError as error:
+            return {"failure": str(error)}
+
     def examine(self, facts: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-        """Import-check the build, keep its help in `folder`, and return its part of the record."""
-        packages = facts["packages"]
-        modern = facts["serves"] and facts["program"]
-        command = [facts["program"], *SERVE] if modern else [self.python, "-m", "sglang.launch_server"]
-        text = self.output("import and print its help", *command, "--help")
-        flags = parse_help(text)
-        if "model-path" not in flags:
-            raise HearthError(f"The new build's help lists no --model-path, so it is not SGLang:\n{text[:500]}")
-        write_atomic(folder / "help.txt", text)
-        has_kernels = "sglang-kernel" in packages or "sgl-kernel" in packages
+        """Check that the build can be imported, and return its part of the record."""
+        packages, command = facts["packages"], programs.serve_command(self.python, facts)
+        description = self.ask()
+        if "failure" in description:  # which may be our question's fault, so its own program decides
+            text = self.output("import and print its help", *command, "--help")
+            if f"--{reserved.MODEL}" not in text:
+                raise HearthError(f"The new build's help lists no model, so it is not SGLang:\n{text[:500]}")
+        kernel_check = "none"
+        if any(name in packages for name in programs.KERNEL_PACKAGES):
+            kernel_check = self.script("load its compiled kernels", programs.LOAD_KERNELS)
         return {
             "version": packages.get("sglang"),
             "python": self.python,
             "python_version": facts["python"],
             "command": command,
-            "kernel_check": self.script("load its compiled kernels", KERNELS) if has_kernels else "none",
+            "kernel_check": kernel_check,
             "packages": [f"{name}=={version}" for name, version in sorted(packages.items())],
-            "flags": flags,
+            "description": description,
         }

@@ -15,7 +15,7 @@ LEVELS = ("error", "warning", "info")
 # The refusals that rest on a table of ours, a threshold or an estimate. The operator may know better.
 GUESSES = (
     *("gpu-held", "gpu-stuck", "gpu-capability", "gpu-quantization", "gpu-memory", "gpu-unusable", "driver-too-old"),
-    *("memory", "shared-memory", "disk", "distribution", "unit-name"),
+    *("memory", "shared-memory", "disk", "distribution", "unit-name", "engine-checks"),
     *("cuda-repository", "driver-dkms", "lock", "podman-old", "python", "selinux"),
 )
 

@@ -14,7 +14,6 @@ from ...model.protocol import Inventory
 from ...model.release import StoredRelease, claim_of, content, has_no_callers
 from ...model.specs import Finding
 from ...provision.cuda import api as cuda
-from ...sglang import flags
 from ..change import damage
 from ..change.model import Change
 from ..change.obstacles import ports_taken
@@ -27,6 +26,7 @@ from ..generation.state import Generation, load_state, releases_of, routes_of, s
 from ..release import difference
 from ..release.binding import Binding, Candidate
 from ..release.render import revised
+from ..release.spelling import UNSEEN
 from ..release.standby import Choice, choose
 from ..release.store import drifted_files, observed
 from ..reports import standby as notices
@@ -200,11 +200,11 @@ class Proposal:
                 self.machine.node_environment(candidate.identity)
             except HearthError as failure:
                 found.append(error("nodes", str(failure)))
-            if build and build.get("flags"):
-                args = {**service["args"], **dict.fromkeys(service["files"], "FILE")}
-                found += flags.check(build["flags"], args, build["version"])
+            found += candidate.objections
             if build and candidate.cuda_home:
                 found += cuda.check_beside(build["packages"], self.inventory["settings"]["cuda"])
+        else:
+            found += [each for each in candidate.objections if each["code"] in UNSEEN]
         for folder in candidate.checkpoints.values():
             if "path" in folder["spec"] and not folder["ready"]:
                 found.append(error("model-folder", folder["problem"]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ...base.errors import HearthError
@@ -17,9 +17,8 @@ from ...model.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
 from ...provision.build.identity import is_pinned
 from ...provision.gpu import select
 from ...sglang import adapters
-from ...sglang.flags import check_off
 from ...sglang.resolved.parallelism import with_tp_size
-from . import cache_size
+from . import cache_size, spelling
 from .adapters import ROLE
 from .difference import describe_engine
 from .folders import checkpoint_of
@@ -37,6 +36,7 @@ class Candidate:
     cuda_home: str | None
     identity: Identity
     sizing: cache_size.Sizing | None
+    objections: list[Finding] = field(default_factory=list)  # what its build's description says against it
 
 
 class Binding:
@@ -82,13 +82,14 @@ class Binding:
             self._integrity[name] = self._machine.builds.inspect(self._machine.layout, name)
         return self._integrity.get(name, Integrity())
 
-    def _candidate(self, service: ServiceSpec) -> Candidate:
-        machine, gpus = self._machine, self._gpus(service["gpus"], needed=service["state"] == "started")
-        if gpus != ["all"]:  # which is what is left of `all` until there is a driver
-            service = {**service, "args": with_tp_size(service["args"], len(gpus))}
-        engine = self._engine(service["engine"])
+    def _candidate(self, written: ServiceSpec) -> Candidate:
+        machine, gpus = self._machine, self._gpus(written["gpus"], needed=written["state"] == "started")
+        engine = self._engine(written["engine"])
         name = machine.builds.name_of(machine.layout, engine) if is_pinned(engine) else "unresolved"
         build = machine.builds.status(machine.layout, name) if is_pinned(engine) else None
+        service = spelling.spelt_for(build, written)
+        if gpus != ["all"]:  # which is what is left of `all` until there is a driver
+            service = {**service, "args": with_tp_size(service["args"], len(gpus))}
         asked = {"model": service["checkpoint"], "draft": service["draft"]}
         asked.update({ROLE + name: spec for name, spec in service["adapters"].items()})
         found = {role: self._checkpoint(spec) for role, spec in asked.items() if spec}
@@ -104,12 +105,12 @@ class Binding:
         identity.engine.update(describe_engine(engine, build))
         if build and service["state"] == "started":
             self._judge(service, build)
-        return Candidate(service, engine, name, build, found, cuda_home, identity, sizing)
+        objections = spelling.findings(build, written) if build else []
+        return Candidate(service, engine, name, build, found, cuda_home, identity, sizing, objections)
 
     def _judge(self, service: ServiceSpec, build: dict[str, Any]) -> None:
         """Say what the controller could not, since it did not know this build."""
-        found = list(check_off(build["flags"], service["switched_off"], build["version"])) if build.get("flags") else []
-        found += adapters.obstacles(service["args"], build["version"])
+        found = adapters.obstacles(service["args"], build["version"])
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
 
     def _gpus(self, asked: list[int | str] | str, needed: bool = True) -> list[str]:

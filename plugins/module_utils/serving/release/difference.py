@@ -61,7 +61,6 @@ def settings(release: Named | None) -> dict[str, str]:
         found.update({ENGINE: engine_of(release), BUILD: release.engine["build"]})
         found.update({f"build {part}:": value for part, value in release.engine.get("parts", {}).items()})
         found.update({f"{role}:": _named(each) for role, each in release.checkpoints.items()})
-        found.update({f"--{flag}": "false" for flag in release.switched_off})
         if release.media_hosts:
             found["media hosts:"] = ", ".join(release.media_hosts)
         if release.shield:

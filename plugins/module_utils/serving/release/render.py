@@ -18,7 +18,7 @@ from ...model.release import Identity, Named, OwnedFile, StoredRelease
 from ...provision.build.launch import cuda_runtime, launch
 from ...sglang import share as budget
 from ...sglang import startup
-from ...sglang.flags import spelt_off, to_argv
+from ...sglang.flags import to_argv
 from ...sglang.hicache import tier
 from ...sglang.keys import key_file
 from ...sglang.sleep import has_saver
@@ -40,6 +40,17 @@ def kv_key(release: Identity) -> str:
     return digest([release.engine["build"], [each["identity"] for each in release.checkpoints.values()], shape])
 
 
+def engine_flags(folder: Path, candidate: Candidate, port: int) -> dict[str, Any]:
+    """Every flag that the engine is started with, and so its secrets too. `folder` holds the release's files."""
+    release = candidate.identity
+    args = {**startup.placed(release, port, str(folder / "config.yaml")), **release.args}
+    args.update({flag: value for flag, value in release.secrets["args"].items() if flag in args})
+    args.update(startup.companions(release, pinned_paths(release)))
+    for flag, file in candidate.service["files"].items():
+        args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")
+    return args
+
+
 def render(
     layout: Layout, candidate: Candidate, port: int, gpu_groups: Sequence[str], key: str | None = None
 ) -> StoredRelease:
@@ -51,14 +62,11 @@ def render(
         return OwnedFile(content=content, mode=0o640, group=SERVICE_USER)
 
     files = {str(folder / "config.yaml"): for_engine(key_file(build, key))}
-    args = startup.placed(release, port, str(folder / "config.yaml"))
-    args.update({**release.args, **spelt_off(build, release.switched_off)})
-    secret_args = {flag: value for flag, value in release.secrets["args"].items() if flag in args}
+    args = engine_flags(folder, candidate, port)
+    secret_args = {flag: args[flag] for flag in release.secrets["args"] if flag in args}
     args = {flag: value for flag, value in args.items() if flag not in secret_args}
     files.update({path: for_engine(text) for path, text in shield.files(folder, release, key, secret_args).items()})
-    args.update(startup.companions(release, pinned_paths(release)))
     for flag, file in candidate.service["files"].items():
-        args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")
         files[args[flag]] = for_engine(file["content"])
 
     caches, env = [str(layout.cache / "jit" / candidate.build_id)], {**release.env, **release.secrets["env"]}

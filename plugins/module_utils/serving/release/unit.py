@@ -85,9 +85,15 @@ def render_unit(
     elif service:  # `journalctl -f -t` follows this name across releases; a pattern for -u misses later units
         lines.append(f"SyslogIdentifier=sglang-{service}")
     if not launch["as_root"]:
-        lines.append(_HARDENING + "ReadWritePaths=" + " ".join(quote(path) for path in writable))
-        # PrivateTmp would hide a folder that the user keeps there.
-        lines += [f"BindReadOnlyPaths={quote(path)}" for path in read_only if path.startswith(("/tmp/", "/var/tmp/"))]
-        if groups:
-            lines.append("SupplementaryGroups=" + " ".join(groups))
+        lines += sandbox(read_only, writable, groups)
     return "\n".join(lines) + "\n"
+
+
+def sandbox(read_only: Sequence[str], writable: Sequence[str], groups: Sequence[str]) -> list[str]:
+    """The settings under which an engine that is not in a container runs."""
+    lines = [*_HARDENING.splitlines(), "ReadWritePaths=" + " ".join(quote(path) for path in writable)]
+    # PrivateTmp would hide a folder that the user keeps there.
+    lines += [f"BindReadOnlyPaths={quote(path)}" for path in read_only if path.startswith(("/tmp/", "/var/tmp/"))]
+    if groups:
+        lines.append("SupplementaryGroups=" + " ".join(groups))
+    return lines

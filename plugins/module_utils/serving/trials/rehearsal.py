@@ -15,7 +15,6 @@ from ...base.progress import Progress
 from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import Checkpoint, StoredRelease, is_rehearsal
-from ...sglang import flags
 from ...sglang.args import with_dummy_weights
 from ...sglang.diagnosis import Cause, advice, diagnose
 from ...sglang.hicache.tier import without_shared_stores
@@ -40,10 +39,8 @@ def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Pro
     candidate = next((each for each in proposal.binding.candidates if each.service["name"] == service), None)
     if candidate is None or candidate.build is None or proposal.binding.gpu_problems:
         return "The rehearsal was left out, because the engine or the driver is not in place yet."
-    if candidate.build.get("flags"):
-        checked = flags.check(candidate.build["flags"], candidate.service["args"], candidate.build["version"])
-        if wrong := [each["message"] for each in checked if each["level"] == "error"]:
-            raise _stop(Cause.FLAG, " ".join(wrong))
+    if wrong := [each["message"] for each in candidate.objections if each["level"] == "error"]:
+        raise _stop(Cause.FLAG, " ".join(wrong))
     try:
         _clear_earlier(machine, proposal)
         (release,) = render_all(machine, proposal, [_with_dummy_weights(machine, candidate)])

@@ -11,12 +11,13 @@ from contextlib import suppress
 from typing import Any
 
 from ....module_utils.base.errors import HearthError
+from ....module_utils.sglang.programs import LAUNCHER, STARTED_BY_PYTHON
 from . import container, shell, unit
 from .launch import ASSIGNMENT, Launch
 from .shell import Command, Word
 
 _LAUNCHER = re.compile(
-    r"(?:^|\s)(?:-[A-Za-z]*m\s*sglang\.(?:launch_server|cli(?:\.main)?\s+serve)|\S*launch_server\.py"
+    rf"(?:^|\s)(?:{STARTED_BY_PYTHON}"
     r"|(?:\S*/)?sglang(?:@\S+)?\s+serve)(?=\s|$)"
 )
 _ONLY_MENTION = {"echo", "printf", "pkill", "pgrep", "grep", "killall"}
@@ -242,7 +243,7 @@ def _command(words: list[Word]) -> str:
 
 def _not_sglang(words: list[Word]) -> str:
     texts = [word.text for word in words]
-    fix = "Paste a `sglang serve` or `python -m sglang.launch_server` command, or write one `flag: value` a line."
+    fix = f"Paste a `sglang serve` or `python -m {LAUNCHER}` command, or write one `flag: value` a line."
     if any(re.fullmatch(r"(.*/)?vllm(\.entrypoints\..*)?", text) for text in texts[:4]):
         return f"This command starts vLLM, whose flags differ from SGLang's. {fix}"
     if any(text.startswith("sglang_router.") for text in texts):

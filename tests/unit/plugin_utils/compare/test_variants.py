@@ -34,7 +34,7 @@ def test_flags_and_variables_merge_however_they_are_spelled():
         2,
         {"A": "1", "B": "2"},
     )
-    assert spec["args"]["tool-call-parser"] == "hermes" and "disable-cuda-graph" not in spec["args"]
+    assert spec["args"]["tool-call-parser"] == "hermes" and spec["args"]["disable-cuda-graph"] is False
 
 
 def test_another_model_or_engine_leaves_the_old_pins_behind():
@@ -71,7 +71,7 @@ def test_a_grid_is_every_combination():
     )
     assert list(found.entries)[1] == "chunked-prefill-size=512 disable-cuda-graph=false"
     seen = [
-        (it["args"]["chunked-prefill-size"], "disable-cuda-graph" in it["args"], it["gpus"])
+        (it["args"]["chunked-prefill-size"], it["args"]["disable-cuda-graph"], it["gpus"])
         for it in found.wanted["services"]
     ]
     assert seen[1:] == [(512, True, [1]), (512, False, [1]), (1024, True, [1]), (1024, False, [1])]

@@ -6,6 +6,8 @@ import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.spelling import canonical
+from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import wanted_from_vars
 
 
@@ -42,6 +44,10 @@ class Inventory:
     def service(self, keys=""):
         (service,) = self.wanted(self.one(keys))["services"]
         return service
+
+    def started_with(self, keys, version="0.5.23"):
+        """The service's flags as a host spells them for a build of this version."""
+        return canonical(shipped.description(version), self.service(keys)["args"])
 
 
 @pytest.fixture

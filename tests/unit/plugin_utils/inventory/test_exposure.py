@@ -62,11 +62,10 @@ def test_what_would_allow_nothing_is_refused(inventory, keys):
     assert "media_hosts" in inventory.refusal(inventory.one(keys))
 
 
-def test_false_is_left_to_a_build_that_we_do_not_know(inventory):
-    assert inventory.service("engine: 1.0.1\nargs: {allow-local-media-files: false}")["switched_off"] == [
-        "allow-local-media-files"
-    ]
-    assert inventory.service("args: {enable-lora: false}") == inventory.service()
+def test_a_safety_setting_that_is_false_reaches_the_build(inventory):
+    flags = inventory.started_with("engine: 1.0.1\nargs: {allow-local-media-files: false}", "1.0.1")
+    assert flags == {"enable-metrics": True, "no-allow-local-media-files": True}
+    assert inventory.started_with("args: {enable-lora: false}") == inventory.started_with("")
 
 
 def test_a_variant_with_another_model_is_not_trusted_either():

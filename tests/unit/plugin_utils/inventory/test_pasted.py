@@ -291,15 +291,15 @@ def test_flags_are_judged_by_the_version_that_the_engine_names():
     for engine in ({"image": "lmsysorg/sglang:v0.5.11-cu130"}, {"git": "/src", "ref": "v0.5.11"}):
         assert "has no flag" not in str(wanted(old, model="org/m", engine=engine)["notes"])
     assert "has no flag" in refusal(old, model="org/m", engine={"image": "lmsysorg/sglang:v0.5.23"})
-    assert "may differ" in wanted(old, model="org/m", engine={"image": "ours/sglang:v0.5.23"})["notes"][0]
+    ours = {"image": "ours/sglang:v0.5.23"}
+    assert "may differ" in wanted({"enable-ep-moe": True}, model="org/m", engine=ours)["notes"][0]
 
 
-def test_an_image_s_tag_respells_only_a_flag_that_it_would_refuse():
+def test_flags_reach_the_host_as_written_whatever_the_image_s_tag():
     def flags(tag):
         return wanted(f"docker run lmsysorg/sglang:{tag} {SERVE} --cuda-graph-bs 8")["services"][0]["args"]
 
-    assert flags("v0.5.11") == flags("latest") == {"cuda-graph-bs": 8, "enable-metrics": True}
-    assert flags("v0.5.23") == {"cuda-graph-bs-decode": [8], "enable-metrics": True}
+    assert flags("v0.5.11") == flags("latest") == flags("v0.5.23") == {"cuda-graph-bs": 8, "enable-metrics": True}
 
 
 def test_a_parser_that_leaves_the_thinking_in_the_answer_gets_a_note():

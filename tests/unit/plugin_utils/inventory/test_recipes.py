@@ -44,7 +44,8 @@ def test_layers_merge_key_by_key_and_null_removes(base):
         env: {DROP: null}
         gates: [vision]
     """)
-    assert service["args"] == {"chat-template": "chatml", "context-length": 99, "page-size": 32}
+    off = {"enable-metrics": False, "trust-remote-code": False}
+    assert service["args"] == {"chat-template": "chatml", "context-length": 99, "page-size": 32, **off}
     assert (service["files"], list(service["env"]), service["resolved"]) == ({}, ["KEEP"], {"ep_size": 1})
     assert (service["gates"]["json"]["timeout"], service["gates"]["json"]["blocking"]) == (50, False)
     assert not service["gates"]["vision"]["skip"]
@@ -135,8 +136,9 @@ def test_another_engine_leaves_the_pins_of_the_first_behind(base):
     ],
 )
 def test_a_renamed_flag_is_translated_with_a_note(inventory, version, written, used):
-    wanted = inventory.wanted(inventory.one(f"engine: {version}\nargs: {{{written}}}"))
-    assert wanted["services"][0]["args"] == {"enable-metrics": True, **used}
+    keys = f"engine: {version}\nargs: {{{written}}}"
+    wanted = inventory.wanted(inventory.one(keys))
+    assert inventory.started_with(keys, version) == {"enable-metrics": True, **used}
     assert any(f"SGLang {version} knows it as {next(iter(used))}" in note for note in wanted["notes"])
 
 
@@ -146,9 +148,19 @@ def test_a_new_name_overrides_the_recipes_old_one(inventory):
     assert (args["mamba-radix-cache-strategy"], "mamba-scheduler-strategy" in args) == ("no_buffer", False)
 
 
+def test_a_new_flag_replaces_only_its_half_of_an_old_one(inventory):
+    inventory.write("recipes/old.yml", "model: org/m\nargs: {disable-cuda-graph: true, no-enable-tf32-matmul: true}")
+    keys = "recipe: old\nengine: 1.0.1\nargs: {cuda-graph-backend-decode: full, enable-tf32-matmul: null}"
+    graphs = {"cuda-graph-backend-decode": "full", "cuda-graph-backend-prefill": "disabled"}
+    assert inventory.started_with(keys, "1.0.1") == {"enable-metrics": True, **graphs}
+
+
 @pytest.mark.parametrize(
     "keys",
     [
+        "engine: 1.0.2\nargs: {tool-call-parser: novel}",
+        "engine: 0.5.17\nargs: {reasoning-parser: novel}",
+        "recipe: qwen3.8-27b-fp8\nargs: {tool-call-parser: novel}",
         "engine: {image: a/b:1}\nargs: {novel: 3}",
         "engine: {patches: [adds-a-flag.patch]}\nargs: {novel: 3}",
         "engine: {git: /src, check_flags_on_host: true}\nargs: {tool-call-parser: novel}",
@@ -158,7 +170,7 @@ def test_a_flag_that_only_the_host_can_judge_is_kept_with_a_note(inventory, keys
     inventory.write("adds-a-flag.patch", "x\n")
     wanted = inventory.wanted(inventory.one(keys))
     assert "novel" in str(wanted["services"][0]["args"])
-    assert "the host asks it" in wanted["notes"][0]
+    assert "the host asks it" in str(wanted["notes"])
 
 
 def test_a_shipped_patch_follows_the_version_in_a_tag(inventory):

@@ -1,4 +1,4 @@
-"""The five GPU recipes, against what their operators reported and against SGLang's recorded help."""
+"""The five GPU recipes, against what their operators reported and against SGLang's recorded descriptions."""
 
 import functools
 import json
@@ -7,7 +7,7 @@ import operator
 import pytest
 import yaml
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.flags import check
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.spelling import findings, spelt_for
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 
@@ -31,6 +31,11 @@ REPORTED = {
     "glm-5-nvfp4": {"tp-size": 8, "context-length": 202752},
     "qwen3.6-27b-mtp": {"speculative-num-steps": 3},
 }
+REMOVED = "SGLANG_USE_CUDA_IPC_TRANSPORT"
+
+
+def build_of(version):
+    return {"version": version, "description": shipped.description(version)}
 
 
 def wanted(recipe, budget=None, **keys):
@@ -46,10 +51,28 @@ def test_one_line_gives_the_reported_flags_and_says_that_it_is_untested(recipe):
 
 
 @pytest.mark.parametrize("recipe", REPORTED)
-def test_flags_pass_the_recorded_help(recipe):
+def test_on_its_own_version_a_recipe_runs_as_it_is_written(recipe):
     (service,) = wanted(recipe)["services"]
-    version = service["engine"].get("version", "0.5.23")
-    assert check(shipped.known_flags(version), service["args"], version) == []
+    build = build_of(service["engine"].get("version", "0.5.23"))
+    assert (findings(build, service), spelt_for(build, service)) == ([], service)
+
+
+@pytest.mark.parametrize("recipe", [*REPORTED, "smollm2-cpu"])
+def test_the_newest_version_has_no_objection(recipe):
+    (service,) = wanted(recipe, engine={"version": "1.0.1"})["services"]
+    assert [each for each in findings(build_of("1.0.1"), service) if each["level"] != "info"] == []
+
+
+def test_a_recipe_s_variable_is_left_out_only_where_another_engine_has_removed_it():
+    def on(version, **keys):
+        engine = {"version": version, "check_flags_on_host": True}
+        (service,) = wanted("qwen3.8-27b-fp8", engine=engine, **keys)["services"]
+        kept = REMOVED in spelt_for(build_of(version), service)["env"]
+        return kept, [each["level"] for each in findings(build_of(version), service)]
+
+    assert on("0.5.23") == (True, [])
+    assert on("1.0.1") == (False, ["info"])
+    assert on("1.0.1", env={REMOVED: "0"}) == (True, ["error"])
 
 
 @pytest.mark.parametrize("recipe", REPORTED)

@@ -35,7 +35,7 @@ UUID = "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 )
 def test_a_flag_has_one_form(inventory, flag, meant, spellings):
     for spelling in spellings:
-        args = inventory.service(f"args: {spelling}")["args"]
+        args = inventory.started_with(f"args: {spelling}")
         assert repr(args) == repr(dict(sorted({"enable-metrics": True, flag: meant}.items()))), spelling
 
 
@@ -143,9 +143,9 @@ def test_no_services(inventory, content):
     [
         ("{tp: 4}", {"tp-size": 4}),
         ("{dp: 2}", {"dp-size": 2, "tp-size": 2}),
-        ("{pp: 1}", {"pipeline-parallel-size": 1, "tp-size": 4}),
+        ("{pp: 1}", {"pp-size": 1, "tp-size": 4}),
     ],
 )
 def test_cards_are_counted_where_a_version_prefers_the_long_names(inventory, written, meant):
-    args = inventory.service(f"engine: 0.5.11\ngpus: 0-3\nargs: {written}")["args"]
+    args = inventory.started_with(f"engine: 0.5.11\ngpus: 0-3\nargs: {written}", "0.5.11")
     assert args == {"enable-metrics": True, **meant}

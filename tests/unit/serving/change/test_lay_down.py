@@ -106,7 +106,7 @@ def test_false_is_spelt_as_the_build_needs_it(machine):
     lay_down(machine, Caller("run", "host"), LayDown(asking(args={"new-leak": False, "new-extra": False})))
     assert '"--no-new-leak"' in unit_of(machine).read_text() and "new-extra" not in unit_of(machine).read_text()
     found = Proposal(machine, "r", asking(args={"new-laek": False, "new-mode": False}), FACTS, None).objections()
-    assert [(each["level"], each["code"]) for each in found] == [("warning", "flag-unknown"), ("error", "flag-arity")]
+    assert [(each["level"], each["code"]) for each in found] == [("warning", "flag-off"), ("error", "flag-off")]
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,16 @@ from typing import Any
 
 from ....module_utils.base.errors import HearthError
 from ....module_utils.base.system.secrets import masked
+from ....module_utils.sglang.reserved import CARD_STEP, DEVICE, FIRST_CARD, SIZES, TP
 from ....module_utils.sglang.resolved.parallelism import tp_groups
 from .. import engines, environment, placement, values
 from ..layers import Layer
-from . import command
-from .launch import Launch
-from .shell import Word
+from ..pasted import command
+from ..pasted.launch import Launch
+from ..pasted.shell import Word
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _OF_THE_OLD_INSTALL = ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "HOME", "HF_HOME", "CUDA_HOME")
-_SIZES = ("tp-size", "pp-size", "dp-size")
 
 
 def unpack(layer: Layer) -> None:
@@ -80,11 +80,11 @@ def cards(layer: Layer, launch: Launch, flags: dict[str, Any]) -> None:
     chosen = _listed(launch.devices)
     if VISIBLE in launch.env:
         chosen = _within(chosen, _listed([launch.env[VISIBLE]]), VISIBLE)
-    base, step = values.whole(flags.get("base-gpu-id", 0)), values.whole(flags.get("gpu-id-step", 1), least=1)
+    base, step = values.whole(flags.get(FIRST_CARD, 0)), values.whole(flags.get(CARD_STEP, 1), least=1)
     if (base, step) != (0, 1):
-        for flag in ("base-gpu-id", "gpu-id-step"):
+        for flag in (FIRST_CARD, CARD_STEP):
             flags.pop(flag, None)
-        chosen = _within(chosen, [base + rank * step for rank in range(_ranks(flags))], "--base-gpu-id")
+        chosen = _within(chosen, [base + rank * step for rank in range(_ranks(flags))], f"--{FIRST_CARD}")
     own = layer.data.get("gpus")
     if chosen is None and launch.device_count and (own is None or len(_own(own)) != launch.device_count):
         raise HearthError(f"--gpus {launch.device_count} does not say which cards. List that many under `gpus`.")
@@ -96,11 +96,11 @@ def cards(layer: Layer, launch: Launch, flags: dict[str, Any]) -> None:
         names = ", ".join(map(str, chosen)) or "none"
         raise HearthError(f"The command chooses the GPUs {names}, and `gpus` names others. Keep one.")
     several = len(_own(layer.data.get("gpus", "all"))) != 1 and "cpu" not in (
-        flags.get("device"),
+        flags.get(DEVICE),
         layer.data.get("device"),
     )
-    if several and not (layer.is_recipe or layer.data.get("recipe") or flags.keys() & _SIZES):
-        message = "The command sets no tp-size, so it ran on one card. Here the model is split over all of `gpus`."
+    if several and not (layer.is_recipe or layer.data.get("recipe") or flags.keys() & SIZES):
+        message = f"The command sets no {TP}, so it ran on one card. Here the model is split over all of `gpus`."
         layer.problems.note("args", f"{message} For one card, name just that one.")
 
 
@@ -130,5 +130,5 @@ def _within(outer: list[int | str] | None, inner: list[Any] | None, how: str) ->
 
 
 def _ranks(flags: Mapping[str, Any]) -> int:
-    sizes = {flag: values.whole(flags[flag], least=1, most=1000) for flag in _SIZES if flag in flags}
-    return sizes.get("tp-size", 1) * tp_groups({**flags, **sizes})
+    sizes = {flag: values.whole(flags[flag], least=1, most=1000) for flag in SIZES if flag in flags}
+    return sizes.get(TP, 1) * tp_groups({**flags, **sizes})

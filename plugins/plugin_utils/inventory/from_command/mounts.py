@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ....module_utils.sglang.reserved import ADAPTER_PATHS, DRAFT, MODEL
 from .. import values
+from ..pasted.launch import Launch, Mount
 from ..problems import Problems
-from .launch import Launch, Mount
 
-_MOUNTED_FOR_YOU = ("model-path", "speculative-draft-model-path")
 _CODE = re.compile(r"^/sgl-workspace|-packages(/|$)|\.(py|so)$")
 
 
@@ -18,7 +18,7 @@ def judge(launch: Launch, flags: Mapping[str, Any], problems: Problems) -> None:
     """An error where the command depends on a mount, and a note where it does not."""
     uses = [(flag, str(item)) for flag, value in flags.items() for item in values.items(value)]
     uses += [(name, word.text) for name, word in launch.env.items()]
-    model = str(flags.get("model-path")).rstrip("/") + "/"
+    model = str(flags.get(MODEL)).rstrip("/") + "/"
     if any(mount.source == mount.target and model.startswith(f"{mount.target}/") for mount in launch.mounts):
         # The model's folder is there under the same name, with whatever is in it.
         uses = [(user, text) for user, text in uses if not f"{text}/".startswith(model)]
@@ -38,12 +38,12 @@ def judge(launch: Launch, flags: Mapping[str, Any], problems: Problems) -> None:
 
 
 def _fix(user: str, below: str, mount: Mount) -> str | None:
-    if user in _MOUNTED_FOR_YOU:
+    if user in (MODEL, DRAFT):
         known = mount.source.startswith("/") and "$" not in mount.source
         where = f"its folder on the host, {mount.source}{below}" if known else "its absolute folder on the host"
         return None if mount.source == mount.target else f"Give --{user} {where}"
-    if user == "lora-paths":
-        return "Name each adapter's folder on the host under `adapters` in place of --lora-paths"
+    if user == ADAPTER_PATHS:
+        return f"Name each adapter's folder on the host under `adapters` in place of --{user}"
     if user.lower() != user:
         return f"{user} points into it. Remove that variable"
     return f"--{user} points into it. Remove the flag, or put the file on the controller as `files: {{{user}: PATH}}`"

@@ -3,49 +3,51 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ....module_utils.base.errors import HearthError
+from ....module_utils.sglang import reserved
 from .. import values
 from ..flag_check import FlagCheck
 from ..layers import Layer
-from ..spelling import NUMERIC, flag_name
+from ..pasted.command import MODEL
+from ..pasted.launch import Launch
+from ..pasted.shell import Word
+from ..spelling import flag_name
 from . import keys, mounts
-from .command import MODEL
-from .launch import Launch
-from .shell import Word
 
-_ADDRESS = ("host", "port")
-_NODES = ("nnodes", "node-rank", "dist-init-addr")
 _NOT_A_FLAG = re.compile(r"[\u2010-\u2015\u2212]-?[a-z]|-[a-z][a-z-]*$")
 
 
-def read(
-    layer: Layer, launch: Launch, check: FlagCheck, refused: Collection[str], moved: Collection[str]
-) -> dict[str, Any]:
-    """`refused` and `moved` are the flags that the caller turns down, or gives to a key of their own."""
+def read(layer: Layer, launch: Launch, check: FlagCheck) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     given: dict[str, list[Word]] = {}
     with layer.problems.at("args"):
         for written, words in _grouped(launch):
             with layer.problems.at("args." + re.split(r"[\s:]", written.lstrip("-"))[0]):
                 flag = _full_name(flag_name(written), check, layer)
-                if flag in given and flag not in (*_ADDRESS, *refused) and _loose(given[flag]) != _loose(words):
+                if (
+                    flag in given
+                    and flag not in (*reserved.ADDRESS, *reserved.REFUSED)
+                    and _loose(given[flag]) != _loose(words)
+                ):
                     raise HearthError("It is given twice, with different values. SGLang takes the last; keep one.")
                 given[flag] = words
-    if launch.whole and "model-path" not in given:
+    if launch.whole and reserved.MODEL not in given:
         _find_model(given, check)
     for flag in _set_for_you(given, layer):
         with layer.problems.at(f"args.{flag}"):
             for word in given.pop(flag)[1:]:
                 keys.settled(word, "the flags that it stands for")
                 raise HearthError("It takes one value, and more follow. Remove them.")
-        reason = "callers use router_listen and router_port" if flag in _ADDRESS else "it follows from `nodes`"
+        reason = "callers use router_listen and router_port" if flag in reserved.ADDRESS else "it follows from `nodes`"
         launch.dropped.append(f"--{flag} ({reason})")
     for flag, words in given.items():
         with layer.problems.at(f"args.{flag}"):
-            flags[flag] = None if flag in refused else _value(flag, words, launch, layer, flag in moved)
+            flags[flag] = (
+                None if flag in reserved.REFUSED else _value(flag, words, launch, layer, flag in reserved.MOVED)
+            )
     if launch.whole:
         mounts.judge(launch, flags, layer.problems)
         with layer.problems.at("args"):
@@ -64,8 +66,8 @@ def _grouped(launch: Launch) -> Iterator[tuple[str, list[Word]]]:
             groups.append((flag, [Word(value, word.unexpanded)] if equals else []))
         elif word.typed is None and launch.whole and _NOT_A_FLAG.match(word.text) and groups:
             raise HearthError(f"A word after {groups[-1][0].split()[0]} starts with the wrong dash. Write --flag.")
-        elif not groups or (len(groups) == 1 and groups[0][0] == "--model-type" and groups[0][1]):
-            groups.append(("--model-path", [word]))
+        elif not groups or (len(groups) == 1 and groups[0][0] == f"--{reserved.MODEL_TYPE}" and groups[0][1]):
+            groups.append((f"--{reserved.MODEL}", [word]))
         elif word.text.strip() or word.typed is not None:
             groups[-1][1].append(word)
     yield from groups
@@ -81,9 +83,9 @@ def _full_name(flag: str, check: FlagCheck, layer: Layer) -> str:
 def _find_model(given: dict[str, list[Word]], check: FlagCheck) -> None:
     """A model that stands among the flags is the word that its flag has no room for."""
     for flag, words in given.items():
-        room = {"none": 0, "one": 1}.get(check.takes(flag) or "")
+        room = {"0": 0, "1": 1}.get(check.takes(flag) or "")
         if room is not None and len(words) == room + 1 and MODEL.fullmatch(words[-1].text):
-            given["model-path"] = [words.pop()]
+            given[reserved.MODEL] = [words.pop()]
             return
 
 
@@ -95,14 +97,14 @@ def _set_for_you(given: dict[str, list[Word]], layer: Layer) -> list[str]:
     """The flags for several nodes count only if they agree with `nodes`."""
     nodes = layer.data.get("nodes")
     count = len(re.findall(r"[^,\s]+", " ".join(map(str, values.items(nodes))))) or 1
-    agrees = _loose(given.get("nnodes", [Word("1")])[:1]) == [count]
-    return [flag for flag in given if flag in _ADDRESS or (flag in _NODES and agrees)]
+    agrees = _loose(given.get(reserved.NODE_COUNT, [Word("1")])[:1]) == [count]
+    return [flag for flag in given if flag in reserved.ADDRESS or (flag in reserved.NODES and agrees)]
 
 
 def _value(flag: str, words: list[Word], launch: Launch, layer: Layer, moved: bool) -> Any:
     for word in words:
         # Flags alone have always been taken as text, and an inventory that works so must go on working.
-        if launch.whole or moved or flag in NUMERIC or len(words) > 1:
+        if launch.whole or moved or flag in reserved.NUMERIC or len(words) > 1:
             keys.settled(word, name=flag)
         elif word.unexpanded and not word.unexpanded.startswith("<"):
             layer.problems.note(f"args.{flag}", values.as_it_stands(word.unexpanded))
