@@ -28,6 +28,7 @@ _USAGE_ERROR = r"(?:sglang serve|launch_server\.py): error: .*"
 _FATAL = rf"(?:^|{pattern(Sign.EXCEPTION_FOLLOWS).pattern})(?:\[rank\d+\]: )?({_EXCEPTION}|{_USAGE_ERROR})"
 _DUMMY = r"(?i)dummy|load[-_ ]format"
 _FLAG_CODE = r'File ".*/(server_args[^/]*\.py|arg_groups/.*)", line'
+_ROUTINE = (Sign.ROUTINE, Sign.WORKING, Sign.POLL_FAILED)
 _MEMORY = (Sign.POOLS_TOO_SMALL, Sign.CARD_FULL, Sign.HOST_FULL, Sign.HOST_POOL_TOO_LARGE, Sign.HOST_POOL_TOO_SMALL)
 
 _MORE_CARDS = "give the service more GPU memory or a quantized checkpoint"
@@ -53,7 +54,7 @@ def telling_lines(log: Sequence[str], or_last: bool) -> list[str]:
     """The errors in a log, once each. With `or_last`, its lines that are not routine if it has none."""
     errors = {index for index, _text in _own_errors(log)}
     errors |= {index + 1 for index in errors if log[index].rstrip().endswith(":")}  # the message has its own line
-    unusual = {index: line for index, line in enumerate(log) if not shows(line, Sign.ROUTINE)}
+    unusual = {index: line for index, line in enumerate(log) if not shows(line, *_ROUTINE)}
     found = [
         line for index, line in unusual.items() if index in errors or shows(line, Sign.ALARM, Sign.KILLED_FOR_MEMORY)
     ]

@@ -56,5 +56,14 @@ def requests_awaited(log: Iterable[str]) -> int:
     return int(counts[-1]) if counts else 0
 
 
+def shows_work(line: str) -> bool:
+    return shows(line, Sign.WORKING)
+
+
+def is_complaint_of_a_poll(line: str) -> bool:
+    """An engine that hangs logs one for each of our polls, which is no progress."""
+    return shows(line, Sign.POLL_FAILED)
+
+
 def is_our_poll(line: str) -> bool:
     return re.search(_OUR_POLLS, line) is not None

@@ -96,6 +96,8 @@ class Sign(Enum):
     WARMING_UP = auto()
     HOST_POOL = auto()  # the group is its GB
     DRAINING = auto()  # the group is the number of requests that it waits for
+    WORKING = auto()
+    POLL_FAILED = auto()
     ROUTINE = auto()
     ALARM = auto()
     EXCEPTION_FOLLOWS = auto()
@@ -143,10 +145,11 @@ LINES = (
     Line(Sign.HOST_POOL, r"\bAllocating (\d+\.\d+) GB host memory"),
     Line(Sign.HOST_POOL, r"\bAllocating .* host pool: \d+ tokens, (\d+\.\d+) GB host", Versions(since="0.5.23")),
     Line(Sign.DRAINING, r"Gracefully exiting\.\.\. Remaining number of requests (\d+)"),
-    Line(Sign.ROUTINE, r"Prefill batch"),
-    Line(Sign.ROUTINE, r"Decode batch"),
+    Line(Sign.WORKING, r"Prefill batch"),
+    Line(Sign.WORKING, r"Decode batch"),
+    Line(Sign.WORKING, r"throughput: [1-9]", program="vLLM"),
+    Line(Sign.POLL_FAILED, r"Health check failed"),
     Line(Sign.ROUTINE, r"server_args="),
-    Line(Sign.ROUTINE, r"Health check failed"),
     Line(Sign.ROUTINE, r'HTTP/1\.[01]" \d{3}', program="uvicorn"),
     Line(Sign.ROUTINE, r"^Start(?:ing|ed) ", program="systemd"),
     Line(Sign.ALARM, r" watchdog timeout "),

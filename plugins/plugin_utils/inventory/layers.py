@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.sglang.reserved import TP
 from . import values
 from .pasted.launch import Launch
 from .problems import Problems
@@ -36,7 +37,7 @@ SERVICE_KEYS = (
     *SHARED_KEYS,
 )
 HINTS = {
-    "tp": "Put it under args, as tp-size.",
+    "tp": f"Put it under args, as {TP}.",
     "tp_size": "Put it under args.",
     "context_length": "Put it under args.",
     "flags": "Did you mean args?",

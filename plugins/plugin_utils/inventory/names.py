@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.sglang.reserved import DP
 from . import values
 from .problems import Problems
 
@@ -41,7 +42,7 @@ def check_aliases(owners: Sequence[tuple[str, Sequence[str]]], problems: Problem
             if taken.setdefault(alias, name) != name:
                 message = (
                     f"{alias} is also an alias of {taken[alias]}. Give each alias one owner. To spread its callers "
-                    "over several cards, give one service all of them and set dp-size under args. To swap between "
+                    f"over several cards, give one service all of them and set {DP} under args. To swap between "
                     "two models, park one with `state: stopped`."
                 )
                 problems.about(name).error("aliases", message)

@@ -15,6 +15,7 @@ from ...base.files import digest, write_atomic
 from ...base.layout import Layout
 from ...base.progress import Progress
 from ...model.specs import EngineSpec
+from ...sglang.startup import SERVER_MODULE
 from . import git, integrity, patching, resolve, source, store, system
 from .contents import Contents, states
 from .disk import remove_tree
@@ -30,14 +31,14 @@ OTHER_FILE = (
 )
 # The service cannot write bytecode. Compiling everything would cost minutes and more disk than a patch may, so we
 # compile the server, and import it once, which compiles what it uses of torch and the rest.
-BYTECODE = """
+BYTECODE = f"""
 import compileall, sys
 compileall.compile_dir(sys.argv[1], quiet=2)
 broken = [path for path in sys.argv[2:] if not compileall.compile_file(path, quiet=1, force=True)]
 if broken:
     sys.exit("A patch left invalid Python in " + ", ".join(broken))
 try:
-    import sglang.srt.entrypoints.http_server
+    import {SERVER_MODULE}
 except Exception:
     pass  # only a saving: module names are SGLang's own business
 """

@@ -6,12 +6,12 @@ from ...base.errors import HearthError
 from ...base.files import digest
 from ...model.machine import Machine
 from ...model.release import Release
+from ...sglang.log import is_complaint_of_a_poll
 from .model import Starting
 from .weights import note_folders
 
 BUSY_SHARE = 0.05  # of one core: above what answering our polls costs
 BUSY_BYTES = 2**20  # read from disk between two looks
-_ECHO = "Health check failed"  # SGLang logs this for each of our polls while it hangs
 
 
 class Stuck(HearthError):
@@ -33,7 +33,7 @@ def has_stalled(machine: Machine, release: Release, starting: Starting) -> bool:
     since, last = now - starting["looked"], starting["seen"]
     if since < min(5, limit / 4):
         return False
-    log = digest([line for line in servers.log(release, 200) if _ECHO not in line][-100:])
+    log = digest([line for line in servers.log(release, 200) if not is_complaint_of_a_poll(line)][-100:])
     seconds, read = servers.effort(servers.pids(release))
     if log != last[0] or abs(seconds - last[1]) > BUSY_SHARE * since or read - last[2] > BUSY_BYTES:
         starting["moved"] = now

@@ -12,6 +12,7 @@ from typing import Any
 
 from ....module_utils.base.errors import HearthError
 from ....module_utils.sglang.programs import LAUNCHER, STARTED_BY_PYTHON
+from ....module_utils.sglang.reserved import DP
 from . import container, shell, unit
 from .launch import ASSIGNMENT, Launch
 from .shell import Command, Word
@@ -247,7 +248,7 @@ def _not_sglang(words: list[Word]) -> str:
     if any(re.fullmatch(r"(.*/)?vllm(\.entrypoints\..*)?", text) for text in texts[:4]):
         return f"This command starts vLLM, whose flags differ from SGLang's. {fix}"
     if any(text.startswith("sglang_router.") for text in texts):
-        return f"This command starts SGLang's own router. For replicas, set dp-size on one service. {fix}"
+        return f"This command starts SGLang's own router. For replicas, set {DP} on one service. {fix}"
     if words[0].unexpanded:
         return f"No shell works out {words[0].unexpanded} here. {fix}"
     return f"It is neither a mapping of flags nor a command that starts SGLang. {fix}"
