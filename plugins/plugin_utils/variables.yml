@@ -12,7 +12,8 @@ argument_specs:
         default: false
       hearth_update_pins:
         description: >-
-          Move each branch and tag that the services name to its newest commit. Pass it with C(-e) for one run.
+          Move each branch and tag that the services name to its newest commit, and take the default version, locks,
+          patches and recipes that the collection has now. Pass it with C(-e) for one run.
         type: bool
         default: false
       hearth_update_gpu_pins:
@@ -35,6 +36,21 @@ argument_specs:
         description: The folder for compiled kernels and the KV cache's disk tier. Choose it before the first run.
         type: str
         default: /var/cache/hearth
+      lock_version:
+        description: The version of SGLang that C(lock.yml) locks. Pass it with C(-e).
+        type: str
+        default: ""
+      lock_packages:
+        description: Further requirements for C(lock.yml), or bounds on what SGLang needs, such as C(kernels<0.13).
+        type: list
+        elements: str
+        default: []
+      lock_file:
+        description: >-
+          The file that C(lock.yml) writes, absolute or relative to the inventory. It is C(sglang-VERSION.txt) if this is
+          empty.
+        type: str
+        default: ""
       restart_service:
         description: The service that C(restart.yml) restarts. It can be left out when only one is started. Pass it with C(-e).
         type: str

@@ -59,7 +59,7 @@ def merge(service_layers: Sequence[Layer]) -> tuple[EngineSpec, bool]:
         engine["kernels"] = kernels if kind != "version" and kernels != "prebuilt" else None
         engine["python"] = topmost(layers, "python", _python)
         engine["lock"] = _lock(layers[since:], version)
-        engine["packages"] = topmost(layers, "packages", _packages)
+        engine["packages"] = topmost(layers, "packages", requirements)
         engine["patches"] = _patches(layers, since, version, version_in_tag(engine))
     host_only = topmost(layers, "check_flags_on_host", values.boolean, False)
     return cast(EngineSpec, {key: value for key, value in engine.items() if value}), host_only
@@ -89,7 +89,7 @@ def engine_layer(layer: Layer) -> Layer:
 
 def _source(layers: Sequence[Layer]) -> tuple[str, str, int]:
     """The kind of source, the source, and the layer that chose it. An earlier source's pins are left behind."""
-    readers: dict[str, Callable[[Any], str]] = {"version": _version, "git": _git, "path": _path, "image": _image}
+    readers: dict[str, Callable[[Any], str]] = {"version": exact_version, "git": _git, "path": _path, "image": _image}
     kind, source, since = "version", DEFAULT_VERSION, 0
     for index, layer in enumerate(layers):
         named = [key for key in SOURCES if layer.data.get(key) is not None]
@@ -104,7 +104,7 @@ def _source(layers: Sequence[Layer]) -> tuple[str, str, int]:
     return kind, source, since
 
 
-def _version(value: Any) -> str:
+def exact_version(value: Any) -> str:
     pattern = r"v?[0-9]+\.[0-9]+\.[0-9]+((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9.]+)?"
     return values.matching(value, pattern, f"Write one exact version, as {DEFAULT_VERSION}.").removeprefix("v")
 
@@ -144,12 +144,12 @@ def _python(value: Any) -> str:
     return values.matching(value, r"3\.[1-9][0-9]|/.+", 'Write a minor version, as "3.12", or a path on the host.')
 
 
-def _packages(value: Any) -> list[str]:
-    requirements = {values.text(item) for item in values.items(value)}
-    for requirement in requirements:
+def requirements(value: Any) -> list[str]:
+    found = {values.text(item) for item in values.items(value)}
+    for requirement in found:
         _refuse_credentials(requirement)
         values.matching(requirement, r"[A-Za-z0-9/].*", "Write a requirement, as name==1.2.3, and no option.")
-    return sorted(requirements)
+    return sorted(found)
 
 
 def _tagged(layers: Sequence[Layer], ref: str | None) -> str | None:

@@ -1,0 +1,9 @@
+---
+- name: Lock a version of SGLang without contacting a host
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
+  gather_facts: false
+  become: false
+  tasks:
+    - name: Resolve the version, and write its lock # noqa: run-once[task]
+      hearth.sglang.lock:
+      run_once: true
