@@ -13,6 +13,7 @@ from ..module_utils.base.errors import HearthError
 from ..module_utils.base.files import write_atomic
 from ..module_utils.model import protocol
 from ..module_utils.model.comparison import Load
+from ..module_utils.model.pins import Pinned
 from ..plugin_utils.action import Operation, Result
 from ..plugin_utils.compare import asked, table, variants, verdict
 from ..plugin_utils.compare.page import page
@@ -56,12 +57,19 @@ class ActionModule(host.ActionModule):
     def order(self) -> Order:
         options, problems = self.settings.comparison(), Problems()
         variables = Variables(self.task_vars, self._templar, problems)
-        site, read = site_of(self.task_vars, variables), variables.read(also=("compare_variants", "compare_grid"))
+        site, read = (
+            site_of(self.task_vars, variables, self.pinned()),
+            variables.read(also=("compare_variants", "compare_grid")),
+        )
         field = variants.field_of(read, site, options["service"], problems)
         load = asked.load_of(options, field.wanted["services"][0], site.folders, problems)
         limits = asked.limits_of(options["limits"], problems)
         problems.raise_errors(site.host)
         return Order(field, load, limits, options["resume"])
+
+    def keep_to(self, pinned: Pinned) -> None:
+        super().keep_to(pinned)
+        self.__dict__.pop("order", None)  # its variants were laid over today's supplies
 
     def inventory(self) -> protocol.Inventory:
         return {**super().inventory(), "wanted": self.order.field.wanted}

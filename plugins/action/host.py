@@ -10,6 +10,7 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.model import protocol
+from ..module_utils.model.pins import pins_of
 from ..module_utils.model.specs import Finding
 from ..module_utils.proof.evidence import api as evidence
 from ..module_utils.provision.router import settings as router_settings
@@ -31,9 +32,12 @@ class ActionModule(HearthAction):
         yield from (self.note_update, self.services, self.set_keys, self.check_engines)
 
     def survey(self, driver_done: bool = False) -> Result:
-        self.progress.survey = None  # a working tree is read anew
+        self.progress.survey = self.progress.pinned = None  # a working tree and the pins are read anew
         router_only = set(self.task_vars["ansible_run_tags"]) - {"always"} == {"router"}
-        progress, found = self.progress, self.ask(protocol.Survey(self.inventory(), driver_done, router_only))
+        inventory = self.inventory()
+        progress, found = self.progress, self.ask(protocol.Survey(inventory, driver_done, router_only))
+        progress.supplied = inventory["wanted"]["supplied"]
+        found["committed_pins"].update(pins_of(progress.pinned or {}))  # a version that kept none has left some too
         progress.survey, progress.overview = found, found["overview"]
         if progress.known_rollback is None:
             progress.known_rollback = found["overview"]["last_rollback"]

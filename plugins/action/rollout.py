@@ -44,8 +44,10 @@ class ActionModule(HearthAction):
         If there is nothing to prepare, the hosts are put in order at once.
         """
         run = self.board.run()
-        surveys = {host: each.survey for host, each in self.board.fleet(run.hosts).items() if each.survey}
+        fleet = self.board.fleet(run.hosts)
+        surveys = {host: each.survey for host, each in fleet.items() if each.survey}
         run.pins, run.leaders = schedule.agreed_pins(surveys), schedule.leaders(surveys)
+        run.supplied = schedule.agreed_texts(run.pins, fleet)
         run.restart = {host: schedule.clusters_to_restart(host, surveys) for host in surveys}
         self.board.save_run(run)
         again = [host for host, it in surveys.items() if run.restart[host] or it["pins"].items() - run.pins.items()]

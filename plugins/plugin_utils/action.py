@@ -13,9 +13,21 @@ from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.system.secrets import hide
-from ..module_utils.model.protocol import AskWhyKilled, Diff, Done, Inventory, ReadOverview, Reply, Request
+from ..module_utils.model.pins import Pinned
+from ..module_utils.model.protocol import (
+    PINNED,
+    AskWhyKilled,
+    Diff,
+    Done,
+    Inventory,
+    ReadOverview,
+    ReadPins,
+    Reply,
+    Request,
+)
 from .fleet.board import Board
 from .fleet.run import SILENT, Outcome, Phase
+from .inventory import earlier
 from .settings import Settings, agent_digest, preload
 
 Result = dict[str, Any]  # of a task
@@ -112,14 +124,40 @@ class HearthAction(ActionBase):
                 self.ask(AskWhyKilled())
             detail = "\n".join(str(result[key]) for key in ("msg", "module_stderr") if result.get(key))
             raise HearthError(detail or "The collection's code failed on the host, and gave no reason.")
-        return cast(Reply, json.loads(result["reply"]))
+        reply = json.loads(result["reply"])
+        if isinstance(reply, dict) and PINNED in reply:
+            self.keep_to(reply[PINNED])
+            vars(request)["inventory"].update(wanted=self.inventory()["wanted"], knows_pins=True)
+            return self.ask(request)
+        return cast(Reply, reply)
+
+    def keep_to(self, pinned: Pinned) -> None:
+        self.progress.pinned = earlier.texts_of(pinned)
+        self.save()
+
+    def pinned(self) -> dict[str, str]:
+        """What this host's services keep of the collection's supplies, as far as is known. The fleet's word wins."""
+        return {**(self.progress.pinned or {}), **self.board.run().supplied}
 
     def inventory(self) -> Inventory:
         """What the inventory asks of this host, with what the fleet has agreed on."""
         run, survey = self.board.run(), self.progress.survey
-        return self.settings.inventory(
-            {**run.pins, **(survey["trees"] if survey else {})}, run.restart.get(self.host, [])
-        )
+        pins = {**run.pins, **(survey["trees"] if survey else {})}
+        try:
+            inventory = self.settings.inventory(pins, run.restart.get(self.host, []), self.pinned())
+        except HearthError:
+            if not self._learn_pins():
+                raise
+            return self.inventory()
+        return {**inventory, "knows_pins": self.progress.pinned is not None}
+
+    def _learn_pins(self) -> bool:
+        """Whether the host has some that were not known. An inventory may suit them, and not today's supplies."""
+        with suppress(HearthError, AnsibleConnectionFailure):
+            if self.progress.pinned is None and not self.settings.wide("hearth_")["update_pins"]:
+                self.keep_to(self.ask(ReadPins()))
+                return bool(self.progress.pinned)
+        return False
 
     def tell(self, reply: Done) -> Result:
         self.say(reply["lines"])

@@ -71,7 +71,7 @@ class Settings:
         mistakes.check_folders(wide)
         return {name: wide[f"{name}_dir"] for name in mistakes.ROOTS}
 
-    def inventory(self, pins: dict[str, str], restart: list[str]) -> Inventory:
+    def inventory(self, pins: dict[str, str], restart: list[str], pinned: Mapping[str, str] | None = None) -> Inventory:
         """Raises one HearthError with every mistake that takes no host to see. validate.yml is a call of this."""
         wrong: dict[str, str] = {}
         roles = {name: self._sound(_spec_file(name), f"{name}_", wrong) for name in ROLES}
@@ -81,7 +81,7 @@ class Settings:
             if not any(name in mistake for name in wrong):  # or it may only follow from the default in its place
                 found.append(mistake)
         try:
-            wanted = wanted_from_vars(self.task_vars, self.templar)
+            wanted = wanted_from_vars(self.task_vars, self.templar, pinned)
         except HearthError as error:
             raise HearthError(f"{error}\n{_listed(found)}" if found else str(error)) from None
         found += mistakes.beside_services(roles, wanted)
@@ -96,6 +96,7 @@ class Settings:
             "agent": agent_digest(),
             "pins": pins,
             "restart": restart,
+            "knows_pins": False,
             "update_pins": wide["hearth_update_pins"],
             "update_gpu_pins": wide["hearth_update_gpu_pins"],
             "allow_downtime": wide["allow_downtime"],

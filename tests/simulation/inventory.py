@@ -83,6 +83,7 @@ def inventory(services, adopt=False, approval="none", update_gpu_pins=False, all
         "agent": "",
         "pins": {},
         "restart": [],
+        "knows_pins": False,
         "update_pins": False,
         "update_gpu_pins": update_gpu_pins,
         "allow_downtime": allow_downtime,

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from .comparison import Load, Result, Variant
+from .pins import Pinned
 from .plan import Action
 from .specs import Cluster, Finding, Wanted
 
 Reply = TypeVar("Reply")
+PINNED = "pinned instead"
 JobKind = Literal["build", "checkpoint", "check", "rehearsal"]
 
 
@@ -40,6 +42,7 @@ class Inventory(TypedDict):
     agent: str  # digest of the controller's host-side code
     pins: dict[str, str]  # what the fleet agreed on
     restart: list[str]  # multi-node services that another rank must start anew
+    knows_pins: bool  # `wanted` was laid over what this host has pinned of the collection's supplies
     update_pins: bool
     update_gpu_pins: bool
     allow_downtime: bool
@@ -314,6 +317,10 @@ class Restart(Request[Opened]):
     """Open a restore in which this service's process must be new."""
 
     service: str
+
+
+class ReadPins(Request[Pinned]):
+    """A request whose inventory contradicts them is answered with `{PINNED: them}`, and is not carried out."""
 
 
 class ReadOverview(Request[Overview]):

@@ -105,6 +105,7 @@ class ServiceSpec(TypedDict):
     cache: HierarchicalCache | None
     own_hicache_size: bool  # the flag was given with no budget, so it stays as it is
     cluster: Cluster | None
+    own_rendezvous_port: bool  # the inventory gives it, so it is no default of ours
     peers: list[str]  # the address of each host of a cluster, in rank order
     resolved: dict[str, Any]  # values that the running engine must report
     gates: dict[str, dict[str, Any]]  # gate -> its options, in the order in which they run
@@ -134,6 +135,8 @@ class Wanted(TypedDict):
     adopt: list[AdoptSpec]
     idle_gpus: list[int | str]
     notes: list[str]  # warnings for a person
+    supplied: dict[str, str]  # the collection's texts that went into the services, by the name of their pin
+    supply_notes: list[str]  # what the pins hold back, and the safety fixes that they cannot
 
 
 class Finding(TypedDict):

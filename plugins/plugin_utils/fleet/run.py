@@ -58,6 +58,8 @@ class HostProgress:
     outcome: Outcome | None = None
     message: str = ""
     survey: Surveyed | None = None
+    pinned: dict[str, str] | None = None  # what its services keep of the collection's supplies, if it has said
+    supplied: dict[str, str] = field(default_factory=dict)  # the texts with which it was surveyed
     overview: Overview | None = None
     known_rollback: str | None = None  # the host's last, at the first survey. A later one forbids the promotion.
     in_doubt: bool = False  # going back failed and the host has not been read since, so the overview may not hold
@@ -104,6 +106,7 @@ class Run:
     hosts: list[str] = field(default_factory=list)  # of a playbook with a summary; empty while roles run alone
     play: str = ""  # while roles run alone, the play that opened the change
     pins: dict[str, str] = field(default_factory=dict)
+    supplied: dict[str, str] = field(default_factory=dict)  # the texts of those pins that stand for one
     restart: dict[str, list[str]] = field(default_factory=dict)  # host -> services that another rank starts anew
     leaders: dict[str, str] = field(default_factory=dict)  # build with no lock -> the host that makes it first
     together: Batches = field(default_factory=list)  # the hosts that share a model

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ...module_utils.base.errors import HearthError
+from ...module_utils.model.pins import pins_of
 from ...module_utils.model.protocol import Surveyed
 from .run import Batches, Fleet, HostProgress, Outcome, Run
 
@@ -13,13 +14,22 @@ Surveys = Mapping[str, Surveyed]
 
 
 def agreed_pins(surveys: Surveys) -> dict[str, str]:
-    """One commit for each branch: that of the newest generation that any host has committed, else the first host's."""
+    """One value for each pin: that of the newest generation that any host has committed, else the first host's."""
     pins: dict[str, str] = {}
     for survey in reversed(list(surveys.values())):
         pins.update(survey["pins"])
     for survey in sorted(surveys.values(), key=lambda survey: survey["overview"]["run"]):
         pins.update({name: commit for name, commit in survey["committed_pins"].items() if name in pins})
     return pins
+
+
+def agreed_texts(pins: Mapping[str, str], fleet: Fleet) -> dict[str, str]:
+    """The text of each agreed pin that stands for something which the collection supplied."""
+    texts = {}
+    for progress in fleet.values():
+        for known in (progress.pinned or {}, progress.supplied):
+            texts.update({name: known[name] for name, pin in pins_of(known).items() if pins.get(name) == pin})
+    return texts
 
 
 def clusters_to_restart(host: str, surveys: Surveys) -> list[str]:

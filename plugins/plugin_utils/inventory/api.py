@@ -13,16 +13,17 @@ from . import adapters, cache, gates, kinds, names, placement, secrets, service,
 from .adopt import adopted
 from .problems import Problems
 from .service import Site
+from .supply import Supply
 from .variables import Variables
 
 __all__ = ["Site", "inventory_folders", "resolve", "site_of", "wanted_from_vars", "written_out_from_vars"]
 
 
-def wanted_from_vars(task_vars: Mapping[str, Any], templar: Any) -> Wanted:
+def wanted_from_vars(task_vars: Mapping[str, Any], templar: Any, pinned: Mapping[str, str] | None = None) -> Wanted:
     """What one host should run. Raises one HearthError that lists every problem."""
     problems = Problems()
     variables = Variables(task_vars, templar, problems)
-    return resolve(variables.read(), site_of(task_vars, variables), problems)
+    return resolve(variables.read(), site_of(task_vars, variables, pinned), problems)
 
 
 def written_out_from_vars(task_vars: Mapping[str, Any], templar: Any, wanted: Wanted) -> list[dict[str, Any]]:
@@ -33,7 +34,7 @@ def written_out_from_vars(task_vars: Mapping[str, Any], templar: Any, wanted: Wa
     search = _recipe_folders(variables, site, problems)
     entries = _entries(variables, "sglang_services", "service", problems)
     checked = {spec["name"] for spec in wanted["services"]}
-    stacks = [service.stack(entry, site, search, own) for name, entry, own in entries if name in checked]
+    stacks = [service.stack(name, entry, site, search, own) for name, entry, own in entries if name in checked]
     return [written_out.entry(layers[-1]) for layers in stacks if layers and layers[-1].pasted]
 
 
@@ -42,18 +43,18 @@ def inventory_folders(task_vars: Mapping[str, Any]) -> list[Path]:
     return [path for source in task_vars.get("ansible_inventory_sources") or () if (path := Path(source)).is_dir()]
 
 
-def site_of(task_vars: Mapping[str, Any], variables: Variables) -> Site:
+def site_of(task_vars: Mapping[str, Any], variables: Variables, pinned: Mapping[str, str] | None = None) -> Site:
     given = inventory_folders(task_vars)
     beside = [folder.absolute().parent for folder in given]
     places = [task_vars.get("inventory_dir"), *given, task_vars.get("playbook_dir"), *beside]
     folders = list(dict.fromkeys(Path(place) for place in places if place))
-    return Site(str(task_vars.get("inventory_hostname", "")), folders, variables.node_address)
+    return Site(str(task_vars.get("inventory_hostname", "")), folders, variables.node_address, pinned or {})
 
 
 def resolve(variables: Mapping[str, Any], site: Site | None = None, problems: Problems | None = None) -> Wanted:
     """The same from plain values, without Ansible. It reads recipes and the files that they name, and nothing else."""
     site, problems = site or Site(), problems or Problems()
-    services = _services(variables, site, problems)
+    services, supplies = _services(variables, site, problems)
     adopt: list[AdoptSpec] = [
         adopted(name, entry, own) for name, entry, own in _entries(variables, "sglang_adopt", "adopted", problems)
     ]
@@ -78,11 +79,13 @@ def resolve(variables: Mapping[str, Any], site: Site | None = None, problems: Pr
         "adopt": sorted(adopt, key=lambda spec: spec["name"]),
         "idle_gpus": idle,
         "notes": sorted(problems.notes),
+        "supplied": dict(sorted(each for supply in supplies for each in supply.used.items())),
+        "supply_notes": sorted(note for supply in supplies for note in supply.notes()),
     }
     return cast(Wanted, json.loads(json.dumps(wanted)))
 
 
-def _services(variables: Mapping[str, Any], site: Site, problems: Problems) -> list[ServiceSpec]:
+def _services(variables: Mapping[str, Any], site: Site, problems: Problems) -> tuple[list[ServiceSpec], list[Supply]]:
     search = _recipe_folders(variables, site, problems)
     budgets = {}
     for key, variable in cache.BUDGETS.items():
@@ -97,7 +100,7 @@ def _services(variables: Mapping[str, Any], site: Site, problems: Problems) -> l
             nodes = placement.nodes(_peek(entry, "nodes"), site.address_of)
         if nodes and site.host not in nodes:
             continue
-        layers = service.stack(entry, site, search, own)
+        layers = service.stack(name, entry, site, search, own)
         if layers is None:
             continue
         spec, check = service.build(name, layers, nodes, site)
@@ -121,7 +124,7 @@ def _services(variables: Mapping[str, Any], site: Site, problems: Problems) -> l
         check.report(spec, layers[-1].problems)
         secrets.take_out(spec, layers)
     problems.hide(text for _spec, layers, _check in built for text in secrets.written_texts([it.data for it in layers]))
-    return [spec for spec, _layers, _check in built]
+    return [spec for spec, _layers, _check in built], [layers[-1].supply for _spec, layers, _check in built]
 
 
 def _recipe_folders(variables: Mapping[str, Any], site: Site, problems: Problems) -> Sequence[Path]:

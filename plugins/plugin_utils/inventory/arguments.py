@@ -16,7 +16,7 @@ from .from_command import flags as pasted_flags
 from .from_command import keys as pasted_keys
 from .layers import Layer
 from .pasted.shell import substitution
-from .source import find_file, text_file
+from .source import find_file
 from .spelling import flag_name, flag_value
 
 
@@ -112,12 +112,12 @@ def _files(layer: Layer, args: dict[str, Any]) -> dict[str, TextFile | None]:
                     raise HearthError(f"This flag cannot be set here. {REFUSED.get(flag) or f'Use {MOVED[flag]}.'}")
                 if flag in files or (path is not None and args.get(flag) is not None):
                     raise HearthError("This flag is given twice, under files or args. Keep one.")
-                files[flag] = None if path is None else text_file(values.text(path), layer.folders)
+                files[flag] = None if path is None else layer.text_file(values.text(path))
     template = args.get(TEMPLATE)
     if isinstance(template, str) and _on_controller(template, layer):
         with layer.problems.at(f"args.{TEMPLATE}"):
             del args[TEMPLATE]
-            files[TEMPLATE] = text_file(template, layer.folders)
+            files[TEMPLATE] = layer.text_file(template)
     return files
 
 

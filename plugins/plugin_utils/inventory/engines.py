@@ -5,22 +5,23 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import EngineSpec, TextFile
+from ...module_utils.provision.build.identity import changes_of, requirement_lines
 from .. import shipped
-from . import values
+from . import supply, values
 from .checkpoints import revision
 from .layers import Layer, topmost
 from .problems import Problems
-from .source import text_file
+from .supply import Supply
 
-# A service that names no engine runs this one. Changing it would restart every such service.
+# A service that names no engine gets this one, and keeps it.
 DEFAULT_VERSION = "0.5.23"
-DEFAULT_PATCH = "redact-api-keys"
+DEFAULT_PATCHES = ("redact-api-keys",)  # for each wheel that they fit
 SOURCES = ("version", "git", "path", "image")
 _PATCHED = ("patches", "without_patches")
 _BUILT = ("python", "lock", "packages", *_PATCHED)
@@ -73,7 +74,7 @@ def version_in_tag(engine: Mapping[str, Any]) -> str | None:
 
 def outline(service_layers: Sequence[Layer]) -> tuple[EngineSpec, bool]:
     """As `merge`, but only which SGLang it is. It reads no file and reports nothing."""
-    layers = [engine_layer(Layer(layer.data, (), Problems())) for layer in service_layers]
+    layers = [engine_layer(replace(layer, problems=Problems())) for layer in service_layers]
     kind, source, since = _source(layers)
     engine = {kind: source, "ref": topmost(layers[since:], "ref", _ref, "main")}
     return cast(EngineSpec, engine), topmost(layers, "check_flags_on_host", values.boolean, False)
@@ -84,13 +85,13 @@ def engine_layer(layer: Layer) -> Layer:
     if isinstance(written, (str, float)) and re.match(r"v?[0-9]+\.[0-9]", str(written)):
         written = {"version": written}
     data = values.fields(written, KEYS, layer.problems, "engine", HINTS)
-    return Layer(data, layer.folders, layer.problems.inside("engine"))
+    return replace(layer, data=data, problems=layer.problems.inside("engine"))
 
 
 def _source(layers: Sequence[Layer]) -> tuple[str, str, int]:
     """The kind of source, the source, and the layer that chose it. An earlier source's pins are left behind."""
     readers: dict[str, Callable[[Any], str]] = {"version": exact_version, "git": _git, "path": _path, "image": _image}
-    kind, source, since = "version", DEFAULT_VERSION, 0
+    kind, source, since = "version", _default_version(layers), 0
     for index, layer in enumerate(layers):
         named = [key for key in SOURCES if layer.data.get(key) is not None]
         if len(named) > 1:
@@ -102,6 +103,14 @@ def _source(layers: Sequence[Layer]) -> tuple[str, str, int]:
             if (key, value) != (kind, source):
                 kind, source, since = key, value, index
     return kind, source, since
+
+
+def _default_version(layers: Sequence[Layer]) -> str:
+    """Empty if it plays no part, because the first layer that says anything of the engine names its source."""
+    first = next((layer.data for layer in layers if layer.data), {})
+    if any(first.get(key) is not None for key in SOURCES):
+        return ""
+    return layers[-1].supply.take(supply.DEFAULT_VERSION, DEFAULT_VERSION)
 
 
 def exact_version(value: Any) -> str:
@@ -155,7 +164,7 @@ def requirements(value: Any) -> list[str]:
 def _tagged(layers: Sequence[Layer], ref: str | None) -> str | None:
     """With `lock: true`, the tag of a shipped version is built as that version is: with its lock and its patches."""
     asked = next((layer.data["lock"] for layer in reversed(layers) if "lock" in layer.data), None)
-    return ref[1:] if asked is True and ref and ref.startswith("v") and shipped.lock(ref[1:]) else None
+    return ref[1:] if asked is True and ref and ref.startswith("v") and _shipped_lock(layers, ref[1:]) else None
 
 
 def _lock(layers: Sequence[Layer], version: str | None) -> str | None:
@@ -165,20 +174,23 @@ def _lock(layers: Sequence[Layer], version: str | None) -> str | None:
             return None
         if written is not None and written is not True:
             with layer.problems.at("lock"):
-                content = text_file(values.text(written), layer.folders)["content"]
+                content = layer.text_file(values.text(written))["content"]
                 _refuse_credentials(content)
                 return content
         if "lock" in layer.data:
             break
-    return shipped.lock(version) if version else None
+    return _shipped_lock(layers, version) if version else None
+
+
+def _shipped_lock(layers: Sequence[Layer], version: str) -> str:
+    return layers[-1].supply.take(supply.lock_of(version), shipped.lock(version) or "", requirement_lines)
 
 
 def _patches(layers: Sequence[Layer], since: int, version: str | None, claimed: str | None) -> list[TextFile]:
     """Patches add up from layer to layer: the shipped ones by name, then the user's in the order given."""
-    found: dict[str, TextFile] = {}
-    if version:
-        with suppress(HearthError):  # We have none for this version.
-            found[DEFAULT_PATCH] = shipped.patch(DEFAULT_PATCH, version)
+    supplied = layers[-1].supply
+    found = {patch["name"]: patch for patch in _default_patches(supplied, version)} if version else {}
+    ours = {*shipped.patch_names(), *found}
     for index, layer in enumerate(layers):
         if "patches" in layer.data and not values.items(layer.data["patches"]):
             found.clear()
@@ -186,23 +198,55 @@ def _patches(layers: Sequence[Layer], since: int, version: str | None, claimed: 
             with layer.problems.at("patches"):
                 name = values.text(item)
                 if "/" in name or Path(name).suffix in (".patch", ".diff"):
-                    patch = text_file(name, layer.folders)
+                    patch = layer.text_file(name)
                     if found.setdefault(patch["name"], patch) != patch:
                         raise HearthError(f"Two different patches are called {patch['name']}. Rename one.")
-                elif name == DEFAULT_PATCH and not _fits(name, version or claimed):
+                elif text := _shipped_patch(supplied, name, version, claimed):
+                    found[name] = {"name": name, "content": text}
+                    ours.add(name)
+                elif name in DEFAULT_PATCHES:
                     layer.problems.note("patches", f"{name} is left out. The engine's log is filtered without it.")
-                elif index >= since or name not in shipped.patch_names() or _fits(name, version):
-                    fitting = claimed if name in shipped.patch_names() and _fits(name, claimed) else None
-                    found[name] = shipped.patch(name, version or fitting)
-                else:
+                elif index < since and name in ours:
                     layer.problems.note("patches", f"{name} is not written for SGLang {version}, and is left out.")
+                else:  # it is asked for by name, so it does not stay left out; this says why if it does not fit
+                    supplied.unpin(supply.patch_for(name, version or claimed))
+                    _shipped_patch(supplied, name, version, claimed)
+                    found[name] = shipped.patch(name, version)
         with layer.problems.at("without_patches"):
             for name in values.words(layer.data.get("without_patches")):
-                if found.pop(Path(name).name, None) is None and name not in shipped.patch_names():
+                if found.pop(Path(name).name, None) is None and name not in ours:
                     raise HearthError(f"{name} is not among its patches ({', '.join(found)}). Correct the name.")
-    ours = sorted(name for name in found if name in shipped.patch_names())
-    return [found[name] for name in (*ours, *(name for name in found if name not in ours))]
+    first = sorted(name for name in found if name in ours)
+    return [found[name] for name in (*first, *(name for name in found if name not in ours))]
 
 
-def _fits(name: str, version: str | None) -> bool:
-    return version is None or version in shipped.patch_texts(name)
+def _default_patches(supplied: Supply, version: str) -> list[TextFile]:
+    """The list carries its patches' safety fixes, so that such a patch also reaches a service that had none."""
+    texts = {name: text for name in DEFAULT_PATCHES if (text := _todays_patch(name, version, None))}
+    today = " ".join(texts)
+    if fixes := sum(map(supply.safety_fixes, texts.values())):
+        today += f"\nSafety-fix: {fixes}"
+    names = supplied.take(supply.default_patches_of(version), today).partition("\n")[0].split()
+    for name in names:
+        if supplied.pinned(supply.patch_for(name, version)) == "":
+            supplied.unpin(supply.patch_for(name, version))
+    return [{"name": name, "content": _shipped_patch(supplied, name, version, None)} for name in names]
+
+
+def _shipped_patch(supplied: Supply, name: str, version: str | None, claimed: str | None) -> str:
+    """Its text for this service. Empty if it does not fit."""
+
+    def meaning(text: str) -> object:
+        return changes_of({"name": name, "content": text})
+
+    return supplied.take(supply.patch_for(name, version or claimed), _todays_patch(name, version, claimed), meaning)
+
+
+def _todays_patch(name: str, version: str | None, claimed: str | None) -> str:
+    """A version that is only `claimed`, by a tag, gets the newest text if none fits it. A default patch must fit."""
+    if name not in shipped.patch_names():
+        return ""
+    fitting = shipped.patch_texts(name).get(version or claimed or "", "")
+    if fitting or version or (claimed and name in DEFAULT_PATCHES):
+        return fitting
+    return shipped.patch(name, None)["content"]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.model.specs import TextFile
 from ...module_utils.sglang.reserved import TP
 from . import values
 from .pasted.launch import Launch
 from .problems import Problems
+from .source import find_file, read_text, text_file
+from .supply import Supply, recipe_file
 
 SHARED_KEYS = (
     "model",
@@ -59,6 +62,17 @@ class Layer:
     problems: Problems
     is_recipe: bool = False
     pasted: Launch | None = None  # if its `args` was a command
+    supply: Supply = field(default_factory=Supply)  # the service's
+    shipped_for: str | None = None  # in a shipped recipe, the recipe that the service names
+
+    def text_file(self, name: str) -> TextFile:
+        """A file that it names. Those of a shipped recipe are pinned as the recipe is."""
+        if self.shipped_for:
+            path = find_file(name, self.folders)
+            text = self.supply.take(recipe_file(self.shipped_for, name), read_text(path) if path else "")
+            if text:
+                return {"name": Path(name).name, "content": text}
+        return text_file(name, self.folders)
 
 
 def overlay(merged: dict[str, Any], layer: Layer, key: str, readers: Mapping[str, Callable[[Any], Any]]) -> None:

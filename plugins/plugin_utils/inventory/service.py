@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,6 +19,7 @@ from . import arguments, checkpoints, engines, environment, exposure, kinds, nam
 from .flag_check import FlagCheck
 from .layers import HINTS, SERVICE_KEYS, Layer, overlay, topmost
 from .problems import Problems
+from .supply import Supply
 
 
 def _capability(value: Any) -> str:
@@ -42,15 +43,20 @@ class Site:
     host: str = ""
     folders: Sequence[Path] = ()  # the inventory's and the playbook's
     address_of: Callable[[str], str | None] = lambda host: None  # None for a host that the inventory lacks
+    pinned: Mapping[str, str] = field(default_factory=dict)  # what its services keep of the collection's supplies
 
 
-def stack(entry: dict[str, Any], site: Site, search: Sequence[Path], problems: Problems) -> list[Layer] | None:
+def stack(
+    name: str, entry: dict[str, Any], site: Site, search: Sequence[Path], problems: Problems
+) -> list[Layer] | None:
     """The service's layers; None if its recipe cannot be read, which would make every other complaint noise."""
-    own = Layer(values.fields(entry, SERVICE_KEYS, problems, hints=HINTS), site.folders, problems)
+    supply = Supply(name, site.pinned)
+    own = Layer(values.fields(entry, SERVICE_KEYS, problems, hints=HINTS), site.folders, problems, supply=supply)
     layers = None
     with problems.at("recipe"):
         recipe = own.data.get("recipe")
-        layers = [*(() if recipe is None else recipes.chain(values.text(recipe), search, site.folders, problems)), own]
+        below = [] if recipe is None else recipes.chain(values.text(recipe), search, site.folders, problems, supply)
+        layers = [*below, own]
     arguments.spell(layers or [own])
     return layers
 
@@ -88,6 +94,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "needs": cast(Needs, _needs(layers)),
         "cache": None,
         "cluster": None,
+        "own_rendezvous_port": own.get("rendezvous_port") is not None,
         "peers": [],
         "resolved": _resolved(layers),
         "gates": {},

@@ -93,9 +93,9 @@ _Loader.add_constructor("tag:yaml.org,2002:float", lambda self, node: Unquoted(n
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda self, node: node.value)
 
 
-def load_yaml(path: Path) -> Any:
-    """Read a data file. Nothing in it is templated."""
-    loader = _Loader(read_text(path))
+def load_yaml(path: Path, text: str | None = None) -> Any:
+    """Read a data file, or `text` in its place. Nothing in it is templated."""
+    loader = _Loader(read_text(path) if text is None else text)
     try:
         root = loader.get_single_node()
         for node in _walk(root):

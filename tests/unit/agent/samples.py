@@ -23,6 +23,6 @@ def release(**fields):
 def inventory(*services, **fields):
     promote = {"approval": "none", "approval_expiry": 60, "allow_empty": False, "reinstall": False}
     settings = {"checkpoint": {}, "cuda": {}, "sglang_build": {}, "promote": promote}
-    flags = dict.fromkeys(("update_pins", "update_gpu_pins", "allow_downtime"), False)
+    flags = dict.fromkeys(("knows_pins", "update_pins", "update_gpu_pins", "allow_downtime"), False)
     wanted = resolve({"sglang_services": list(services)})
     return {"wanted": wanted, "settings": settings, "agent": "", "pins": {}, "restart": [], **flags, **fields}

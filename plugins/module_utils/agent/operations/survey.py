@@ -82,6 +82,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         disk.update(cuda.disk_needed(layout, settings["cuda"]))
     findings += _preflight(proposal, work, disk, bool(starts))
     findings += [warning("note", text) for text in inventory["wanted"]["notes"] if starts]
+    findings += [Finding(level="info", code="pins", message=text) for text in wanted["supply_notes"]]
     findings += caches.unused(inventory, proposal.binding)
     findings += _drop_ins(proposal)
     if pending and not waits:
@@ -90,6 +91,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     before = as_text(proposal.state.current, proposal.snapshot.releases)
     after = as_text(proposal.target, proposal.snapshot.releases, proposal.state.current)
     steps, notices = _plan(proposal, work, todo)
+    committed_pins = {} if inventory["update_pins"] else proposal.state.current["pins"]
     unlocked = [each for each in proposal.binding.candidates if jobs.is_unlocked(each.engine)]
     return {
         "work": work,
@@ -99,7 +101,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "pending": pending_notice(machine, pending) if pending and waits else None,
         "old_router": work["change"] and work["router"] and runs_old_program(layout),
         "pins": proposal.binding.pins,
-        "committed_pins": {} if inventory["update_pins"] else proposal.state.current["pins"],
+        "committed_pins": {**committed_pins, **proposal.binding.kept_pins},
         "trees": proposal.binding.trees,
         "unlocked": [each.build_id for each in unlocked],
         "packages": {each.build_id: each.build["packages"] for each in unlocked if each.build},

@@ -23,7 +23,7 @@ from ...serving.trials.comparison import compare
 from ..machine import setup
 from ..machine.config import load_config, stored_config
 from ..machine.real import RealMachine
-from . import jobs, keys, prune, restart, set_up, status, survey, variants, verify
+from . import jobs, keys, pins, prune, restart, set_up, status, survey, variants, verify
 
 
 def _read_overview(machine: Machine, caller: Caller, request: protocol.ReadOverview) -> protocol.Overview:
@@ -66,6 +66,7 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
     protocol.ProveRollback: verify.prove_rollback,
     protocol.ReadRestartable: restart.restartable,
     protocol.Restart: restart.restart,
+    protocol.ReadPins: pins.read_pins,
     protocol.ReadOverview: _read_overview,
     protocol.ReadStatus: status.status,
     protocol.Verify: verify.verify,
@@ -76,7 +77,13 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
 # What a dry run gets in their place, so that it has no job to wait for and no step to do. The others mind check mode.
 _NOT_OPENED = protocol.Opened(changed=False, lines=[], steps=[])
 _DRY = {protocol.StartJobs: [], **dict.fromkeys((protocol.Promote, protocol.Approve, protocol.Restore), _NOT_OPENED)}
-_ALSO_OF_A_BARE_HOST = (protocol.ReadOverview, protocol.ReadRestartable, protocol.Halt, protocol.AskWhyKilled)
+_ALSO_OF_A_BARE_HOST = (
+    protocol.ReadPins,
+    protocol.ReadOverview,
+    protocol.ReadRestartable,
+    protocol.Halt,
+    protocol.AskWhyKilled,
+)
 
 
 def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
@@ -87,7 +94,7 @@ def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
     request = kind(**fields)
     try:
         dry = check_mode and kind in _DRY
-        reply = _DRY[kind] if dry else OPERATIONS[kind](RealMachine(_config(request)), caller, request)
+        reply = _DRY[kind] if dry else _carry_out(RealMachine(_config(request)), caller, request)
     except HearthError as error:
         return {"failed": True, "msg": str(error)}
     except OSError as error:
@@ -97,6 +104,13 @@ def answer(operation: str, text: str, check_mode: bool) -> dict[str, Any]:
         bug = f"{type(error).__name__}: {error} ({os.path.basename(place.filename)}, line {place.lineno})"
         return {"failed": True, "msg": f"The collection's code failed on the host, which is a bug: {bug}"}
     return {"reply": json.dumps(reply)}
+
+
+def _carry_out(machine: Machine, caller: Caller, request: protocol.Request[Any]) -> object:
+    inventory = getattr(request, "inventory", None)
+    if inventory and (pinned := pins.overlooked(machine, caller, inventory)):
+        return {protocol.PINNED: pinned}
+    return OPERATIONS[type(request)](machine, caller, request)
 
 
 def _config(request: protocol.Request[Any]) -> HostConfig:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...base.errors import HearthError
 from ...base.files import digest
+from ...model.pins import service_of
 from ...model.protocol import Rollback
 from ...model.release import Named, claim_of
 from .state import Generation, Member, State, Unfinished, releases_of
@@ -154,7 +155,9 @@ def _with_service_back(
         return before
     if services == members:
         return current
-    target = state.draft(services, current["run"] or run, "rollback", {**current["pins"], **source["pins"]}, now)
+    pins = {key: pin for key, pin in current["pins"].items() if service_of(key) != name}
+    pins.update({key: pin for key, pin in source["pins"].items() if service_of(key) in (name, None)})
+    target = state.draft(services, current["run"] or run, "rollback", pins, now)
     return {**target, "parent": before["number"] if before else current["parent"]}
 
 
@@ -211,6 +214,8 @@ def forget_old(state: State) -> None:
         if generation["parent"] not in numbers:
             generation["parent"] = next((number for number in ancestors if number in numbers), None)
     state.generations = kept
+    pinned = {pin for generation in kept for pin in generation["pins"].values()}
+    state.texts = {pin: text for pin, text in state.texts.items() if pin in pinned}
 
 
 def was_rolled_back(state: State, target: Generation) -> bool:

@@ -35,7 +35,7 @@ class Generation(TypedDict):
     kind: Origin
     time: float
     services: dict[str, Member]
-    pins: dict[str, str]  # what its branches and tags were resolved to
+    pins: dict[str, str]  # what its branches and tags were resolved to, and what the collection supplied
 
 
 class Unfinished(TypedDict):
@@ -60,6 +60,7 @@ class State:
     rolled_back_services: list[str] = field(default_factory=list)  # likewise, those that have gone back
     rejected: list[str] = field(default_factory=list)  # fingerprints of what rollbacks took away
     unfinished: Unfinished | None = None
+    texts: dict[str, str] = field(default_factory=dict)  # what the collection supplied, by the digest in a pin
 
     def generation(self, number: int | None) -> Generation | None:
         return next((each for each in self.generations if each["number"] == number), None)

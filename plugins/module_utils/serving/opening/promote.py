@@ -15,6 +15,7 @@ from ..change.rollback_mark import require_no_rollback_since, require_not_ended
 from ..change.routing import reroute
 from ..generation import history
 from ..generation.ledger import Ledger
+from ..generation.pins import keep_texts
 from ..generation.state import releases_of, save_state
 from ..release.store import load_releases, repair_files, save_release
 from .lay_down import render_all, revise, store_all, unstored
@@ -41,6 +42,7 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
         for name in releases_of(target):
             lines += repair_files(machine, releases[name])
         state.gpu_pins = proposal.binding.gpu_pins
+        keep_texts(state, request.inventory["wanted"]["supplied"])
         history.open_promotion(state, target, run)
         if proposal.adopts:
             reroute(machine, Step("route", routes=proposal.adopted_routes), releases)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -11,9 +11,10 @@ from ...base.system.secrets import without_login
 from ...model.build import Integrity
 from ...model.findings import error
 from ...model.machine import Machine
+from ...model.pins import pins_of
 from ...model.protocol import Inventory
 from ...model.release import AdoptedServer, Identity
-from ...model.specs import CheckpointSpec, EngineSpec, Finding, ServiceSpec
+from ...model.specs import CheckpointSpec, Cluster, EngineSpec, Finding, ServiceSpec
 from ...provision.build.identity import is_pinned
 from ...provision.gpu import select
 from ...sglang import adapters
@@ -22,7 +23,7 @@ from . import cache_size, spelling
 from .adapters import ROLE
 from .difference import describe_engine
 from .folders import checkpoint_of
-from .matching import Matcher
+from .matching import Matcher, meeting_at
 from .store import load_releases
 
 
@@ -57,7 +58,8 @@ class Binding:
         self._machine, self._settings, self._facts = machine, asked["settings"], facts
         self._refresh, self._matcher = asked["update_pins"], Matcher(load_releases(machine), serving)
         self._known = {**({} if self._refresh else pins), **asked["pins"]}
-        self.pins: dict[str, str] = {}
+        self.pins = pins_of(asked["wanted"]["supplied"])
+        self.kept_pins: dict[str, str] = {}  # those that a running service relies on, and the fleet must follow
         self.trees: dict[str, str] = {}  # pins that no generation keeps, and no other host shares
         self.gpu_pins = {} if asked["update_gpu_pins"] else dict(gpu_pins)
         self.gpu_problems: list[str] = []  # GPUs that cannot be named yet, or at all
@@ -101,6 +103,9 @@ class Binding:
         )
         service = sizing.service if sizing else service
         used = {role: checkpoint_of(machine, each) for role, each in found.items()}
+        if service["cluster"] and not service["own_rendezvous_port"]:
+            address = self._rendezvous(service["cluster"], Identity.of(service, gpus, name, used, cuda_home), build)
+            service = cast(ServiceSpec, {**service, **meeting_at(address, service["cluster"], service["args"])})
         identity = self._matcher.ours(Identity.of(service, gpus, name, used, cuda_home), build)
         identity.engine.update(describe_engine(engine, build))
         if build and service["state"] == "started":
@@ -112,6 +117,14 @@ class Binding:
         """Say what the controller could not, since it did not know this build."""
         found = adapters.obstacles(service["args"], build["version"])
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
+
+    def _rendezvous(self, cluster: Cluster, wanted: Identity, build: Mapping[str, Any] | None) -> str:
+        """The default port is a hash, which a later collection may work out otherwise. That alone is no change."""
+        name = f"rendezvous {wanted.service} {cluster['address']}"
+        if kept := self._matcher.rendezvous_in_use(wanted, build):
+            self.kept_pins[name] = kept
+        self.pins[name] = self._known.get(name) or kept or cluster["address"]
+        return self.pins[name]
 
     def _gpus(self, asked: list[int | str] | str, needed: bool = True) -> list[str]:
         if not asked:

@@ -9,6 +9,7 @@ from typing import Any
 from ...base.files import digest
 from ...model.description import description_of
 from ...model.release import AdoptedServer, Identity, Named, Release, content
+from ...model.specs import Cluster
 from ...sglang.spelling import canonical
 
 
@@ -18,6 +19,7 @@ class Matcher:
     def __init__(self, stored: Mapping[str, Release], serving: Collection[str]) -> None:
         self._stored = sorted(stored.values(), key=lambda each: each.id not in serving)
         self._taken = set(stored)
+        self._serving = [each for each in self._stored if each.id in serving]
 
     def ours(self, wanted: Identity, build: Mapping[str, Any] | None) -> Identity:
         """With the id of the stored release that it is, or else with one that no stored release has."""
@@ -26,6 +28,15 @@ class Matcher:
 
     def adopted(self, wanted: AdoptedServer) -> AdoptedServer:
         return replace(wanted, id=self._id(wanted, None))
+
+    def rendezvous_in_use(self, wanted: Identity, build: Mapping[str, Any] | None) -> str | None:
+        """Where the ranks meet of a serving release that differs from the wanted one in that at most."""
+        for each in self._serving:
+            if each.cluster and wanted.cluster:
+                moved = replace(wanted, **meeting_at(each.cluster["address"], wanted.cluster, wanted.args))
+                if _normalised(moved, build) == _normalised(each, build):
+                    return each.cluster["address"]
+        return None
 
     def _id(self, wanted: Named, build: Mapping[str, Any] | None) -> str:
         normal = _normalised(wanted, build)
@@ -36,6 +47,12 @@ class Matcher:
         while name in self._taken:
             name = f"{wanted.service}-{digest(name, 8)}"
         return name
+
+
+def meeting_at(address: str, cluster: Cluster, args: Mapping[str, Any]) -> dict[str, Any]:
+    """The `cluster` and the `args` of a service or a release, with another rendezvous."""
+    moved = {flag: address if value == cluster["address"] else value for flag, value in args.items()}
+    return {"cluster": {**cluster, "address": address}, "args": moved}
 
 
 def _normalised(release: Named, build: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -135,7 +135,14 @@ def test_variables_are_templated_and_come_back_as_plain_types(inventory):
 
 @pytest.mark.parametrize("content", ["other: 1", "sglang_services:", "sglang_services: []"])
 def test_no_services(inventory, content):
-    assert inventory.wanted(content) == {"services": [], "adopt": [], "idle_gpus": [], "notes": []}
+    assert inventory.wanted(content) == {
+        "services": [],
+        "adopt": [],
+        "idle_gpus": [],
+        "notes": [],
+        "supplied": {},
+        "supply_notes": [],
+    }
 
 
 @pytest.mark.parametrize(
