@@ -10,7 +10,7 @@ from ...base import ownership
 from ...base.layout import SERVICE_USER
 from ...base.system import accounts
 from ...provision.build.launch import CACHES
-from ...sglang.hicache.disk import is_page, made_for
+from ...sglang.hicache.disk import holds_pages, is_page, made_for
 
 _KERNELS = {place.partition("/")[0] for place in CACHES.values()}
 
@@ -32,12 +32,15 @@ def _rule(folder: Path) -> ownership.Rule:
     """What the folder's owner wrote in the usual places. An image's engine may have written there as root."""
     engine = folder.stat().st_uid
 
+    def is_or_was_to_be_a_page(name: str, found: os.stat_result) -> bool:
+        return is_page(re.sub(r"\.tmp\b.*", "", name), found.st_uid, engine)
+
     def is_the_engines(path: str, found: os.stat_result) -> bool:
-        top, slash, _rest = path.partition("/")
-        if is_page(re.sub(r"\.tmp\b.*", "", path), found.st_uid, engine):
-            return True
+        top, slash, rest = path.partition("/")
         if not slash:
-            return False
+            return is_or_was_to_be_a_page(path, found)
+        if holds_pages(top):
+            return not rest or is_or_was_to_be_a_page(rest, found)
         if top in _KERNELS:
             return found.st_uid in (engine, (folder / top).lstat().st_uid)
         return top.startswith(".") and found.st_uid == engine  # the folder is its home

@@ -9,7 +9,6 @@ from typing import Any
 from ...base.errors import HearthError
 from ...model.specs import ServiceSpec
 from ...provision.checkpoint import api as checkpoints
-from ...sglang.fit.model import Model
 from ...sglang.hicache.sizing import Sizing
 
 __all__ = ["Sizing", "size"]
@@ -29,6 +28,8 @@ def size(
     """
     if service["cache"] is None or gpus == ["all"]:
         return None
+
+    from ...sglang.fit.model import Model  # which a survey needs only for a cache
 
     def shape(role: str) -> Model:
         needed = service["cache"] and role in found  # with no share, there is nothing to fit

@@ -89,21 +89,20 @@ def _named_like_tiers(root: Path) -> list[Path]:
     return sorted(path for path in named if path.is_dir() and not path.is_symlink())
 
 
-def is_page(path: str, owner: int, engine: int) -> bool:
-    """`path` is within a tier, and the others are uids.
+def holds_pages(subfolder: str) -> bool:
+    """By its name within a tier."""
+    return _SUBFOLDER.fullmatch(subfolder) is not None
 
-    An image's engine may have written as root, and then only SGLang's key in the name tells.
-    """
-    subfolder, _slash, name = path.rpartition("/")
-    if subfolder and not _SUBFOLDER.fullmatch(subfolder):
-        return False
+
+def is_page(name: str, owner: int, engine: int) -> bool:
+    """The two are uids. An image's engine may have written as root, and then only SGLang's key in the name tells."""
     return name.endswith(".bin") and (owner == engine or _PAGE_KEY.match(name) is not None)
 
 
 def _with_subfolders(tier: Path) -> list[Path]:
     if tier.is_symlink() or not tier.is_dir():
         return []
-    return [tier, *(tier / name for name in sorted(os.listdir(tier)) if _SUBFOLDER.fullmatch(name))]
+    return [tier, *(tier / name for name in sorted(os.listdir(tier)) if holds_pages(name))]
 
 
 @contextmanager

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...base.progress import human_bytes
 from ...model.findings import error, info, warning
 from ...model.specs import Finding, HierarchicalCache, ServiceSpec
-from ..fit.model import Model
 from ..traits import Trait, sums_were_checked
 from .tier import DISK_BOUND
+
+if TYPE_CHECKING:
+    from ..fit.model import Model
 
 GB = 10**9
 PAGE_SIZE = 64

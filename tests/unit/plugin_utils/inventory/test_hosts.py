@@ -2,7 +2,9 @@
 
 import pytest
 import yaml
+from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.plugin_utils import shipped
+from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.variables import NAMES
 
 BOUND = "SGLANG_HICACHE_FILE_BACKEND_MAX_SIZE"
@@ -28,6 +30,16 @@ def test_the_cache_budget_is_divided_by_services_and_then_by_ranks(inventory):
     assert a["cache"] == {"host_memory_gb": 152, "disk_gb": 500}
     assert (c["cache"], d["cache"]) == ({"host_memory_gb": 100}, None)
     assert ("cache" in a["gates"], "cache" in d["gates"]) == (True, False)
+
+
+@pytest.mark.parametrize("backend", ["file", "fast_file"])
+def test_each_store_on_this_hosts_disk_takes_a_share_of_the_budget_and_needs_one(backend):
+    service = {"name": "a", "model": "o/m", "gpus": [0], "engine": {"version": "1.0.1"}, "cache": True}
+    variables = {"sglang_services": [{**service, "args": {"hicache-storage-backend": backend}}]}
+    (found,) = resolve({**variables, "sglang_cache_disk_gb": 50})["services"]
+    assert (found["args"]["hicache-storage-backend"], found["cache"]) == (backend, {"disk_gb": 50})
+    with pytest.raises(HearthError, match="sglang_cache_disk_gb"):
+        resolve(variables)
 
 
 def test_a_size_flag_counts_for_every_rank(inventory):

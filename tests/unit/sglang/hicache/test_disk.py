@@ -1,5 +1,6 @@
 import os
 
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine.caches import remove_cache
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache.disk import (
     Tier,
     last_written,
@@ -103,3 +104,11 @@ def test_no_other_folder_in_a_tier_is_entered(tmp_path):
     theirs = fill(folder / "my-finetune", 3)
     assert trim([Tier(folder, 1, evicts=False)], tmp_path) == 0
     assert left(outside) == left(theirs) == [0, 1, 2]
+
+
+def test_removing_a_tier_takes_the_folders_of_its_ranks_and_nothing_else(tmp_path):
+    folder = fill(tmp_path / A, 1)
+    (fill(folder / "namespace-00", 2) / "2.bin.tmp.17.1.ab").write_text("half a page")
+    (fill(folder / "namespace-01", 2) / "notes").write_text("mine")
+    remove_cache(folder)
+    assert sorted(str(path.relative_to(folder)) for path in folder.rglob("*")) == ["namespace-01", "namespace-01/notes"]
