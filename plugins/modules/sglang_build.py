@@ -138,6 +138,7 @@ packages:
   elements: str
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -156,7 +157,7 @@ def converge(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     pinned = api.pin(spec, layout, params, params["refresh"])
     roots.claim(layout, check_mode)
     name = api.name_of(layout, pinned) if api.is_pinned(pinned) else None
-    record = api.status(layout, name) if name else None
+    record: Mapping[str, Any] | None = api.status(layout, name) if name else None
     before = record["id"] if record else None
     repairs = []
     if check_mode:

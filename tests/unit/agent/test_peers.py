@@ -34,7 +34,7 @@ def test_with_no_way_to_the_others_a_start_uses_the_last_ones_answer(tmp_path):
     with pytest.raises(HearthError, match="Set sglang_node_address"):
         peers.node_environment(node(NO_NAME))
     assert node_environment(machine, node(NO_NAME)) == {}
-    note_observed(machine, "big-1", node_environment=last)
+    note_observed(machine, "big-1", {"node_environment": last})
     assert node_environment(machine, node(NO_NAME)) == last
 
 

@@ -11,7 +11,7 @@ from ...serving.generation import history
 from ...serving.generation.ledger import Entry, Ledger
 from ...serving.generation.state import Generation, Member, State, started
 from ...serving.release.store import observed
-from ...serving.reports import generations as describe
+from ...serving.reports.generations import changes as changes_between
 
 SHOWN = 12
 
@@ -22,7 +22,7 @@ def generations(snapshot: Snapshot, state: State) -> list[dict[str, Any]]:
     found = []
     for each in state.generations:
         parent = state.generation(each["parent"])
-        changes = describe.changes(ledger, parent, each) if parent and parent["number"] else {}
+        changes = changes_between(ledger, parent, each) if parent and parent["number"] else {}
         entries = ledger.page(each).services
         found.append(
             {

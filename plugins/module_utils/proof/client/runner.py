@@ -10,6 +10,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub
+from ...model.gates import CaseResult, GateResult, GateStatus
 from ...model.target import Target
 from .fault import Fault, OutOfTime, Slower, clip
 from .session import Case, Session
@@ -19,7 +20,7 @@ UNFINISHED = "unfinished"
 _SHOWN_FAILURES = 3
 
 
-def execute(name: str, run: Callable[[Session], None], target: Target, options: Mapping[str, Any]) -> dict[str, Any]:
+def execute(name: str, run: Callable[[Session], None], target: Target, options: Mapping[str, Any]) -> GateResult:
     started, timeout = time.monotonic(), options["timeout"]
     if options["skip"]:
         return _result(name, options, started, "not_applicable", f"{name} does not apply: {options['skip']}", {}, [])
@@ -49,19 +50,22 @@ def execute(name: str, run: Callable[[Session], None], target: Target, options: 
         cases.append(Case(UNFINISHED, fault=late if reported else fault, ended=time.monotonic()))
     records = [_record(case, options["waive"], late, target.api_key) for case in cases]
     session.transport.hang_up()
-    status, msg = _verdict(name, records, options["waive"], dict(session.not_applicable), session.notes)
-    return _result(name, options, started, status, msg, dict(session.metrics), records)
+    left_out = dict(session.not_applicable)
+    status, msg = _verdict(name, records, options["waive"], left_out, session.notes)
+    result = _result(name, options, started, status, msg, dict(session.metrics), records)
+    result["left_out"] = _left_out_lines(left_out)
+    return result
 
 
 def _result(
     name: str,
     options: Mapping[str, Any],
     started: float,
-    status: str,
+    status: GateStatus,
     msg: str,
     metrics: Mapping[str, float],
-    cases: list[dict[str, Any]],
-) -> dict[str, Any]:
+    cases: list[CaseResult],
+) -> GateResult:
     return {
         "gate": name,
         "status": status,
@@ -74,7 +78,7 @@ def _result(
     }
 
 
-def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None) -> dict[str, Any]:
+def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None) -> CaseResult:
     def show(value: Any, limit: int = 400) -> str:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         return clip(scrub(text, [key]), limit).encode(errors="backslashreplace").decode()
@@ -104,23 +108,28 @@ def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None
     }
 
 
+def _left_out_lines(left_out: Mapping[str, str]) -> list[str]:
+    """A sentence for each reason why cases do not apply."""
+    names: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        names.setdefault(reason, []).append(name)
+    return [f"Not applicable, since {reason}: {', '.join(cases)}." for reason, cases in names.items()]
+
+
 def _verdict(
-    name: str, cases: list[dict[str, Any]], waivers: Mapping[str, str], left_out: Mapping[str, str], notes: list[str]
-) -> tuple[str, str]:
+    name: str, cases: list[CaseResult], waivers: Mapping[str, str], left_out: Mapping[str, str], notes: list[str]
+) -> tuple[GateStatus, str]:
     passed = sum(case["passed"] for case in cases)
     failures = [case for case in cases if not case["passed"] and not case["waived"]]
-    status = "failed" if failures else "passed" if passed else "not_applicable"
+    status: GateStatus = "failed" if failures else "passed" if passed else "not_applicable"
     lines = [f"{name} {status.replace('_', ' ')}: {passed} of {len(cases)} cases passed."]
     for case in failures[:_SHOWN_FAILURES]:
-        expected, got = (clip(" ".join(case[part].split()), 200) for part in ("expected", "got"))
+        expected, got = (clip(" ".join(text.split()), 200) for text in (case["expected"], case["got"]))
         lines.append(f"{case['name']}: {case['cause']}. Expected: {expected}. Got: {got}")
     if failures[_SHOWN_FAILURES:]:
         lines.append(f"Also failed: {', '.join(case['name'] for case in failures[_SHOWN_FAILURES:])}.")
     lines += [f"{case['name']} is waived: {case['waived']}" for case in cases if case["waived"]]
-    for reason in dict.fromkeys(left_out.values()):
-        lines.append(
-            f"Not applicable, since {reason}: {', '.join(each for each in left_out if left_out[each] == reason)}."
-        )
+    lines += _left_out_lines(left_out)
     unused = sorted(set(waivers) - set(left_out) - {case["name"] for case in cases})
     if unused:
         lines.append(f"No case ran under the waived name: {', '.join(unused)}.")

@@ -52,14 +52,12 @@ def _notes(service: Record, reasons: bool) -> list[str]:
         where = f"{name} {gate.get('gate')}"
         if gate_verdict(gate) in told and gate.get("msg"):
             message = str(gate["msg"])
-            about = name if message.startswith(str(gate.get("gate"))) else where
             if gate.get("gate") == "speed":  # it quotes no model, and ends with what differs
-                notes += [_line(f"{about}: {line}", None) for line in message.splitlines()]
+                notes += [_line(f"{name}: {line}", None) for line in message.splitlines()]
             else:
-                notes.append(_line(f"{about}: {message}"))
+                notes.append(_line(f"{name}: {message}"))
         elif gate_verdict(gate) in ("passed", "waived"):
-            lines = str(gate.get("msg") or "").splitlines()
-            notes += [_line(f"{where}: {line}") for line in lines if line.startswith("Not applicable")]
+            notes += [_line(f"{where}: {line}") for line in items(gate, "left_out")]
         waived = [case for case in items(gate, "cases") if case.get("waived")]
         notes += [_line(f"{where}: {case.get('name')} waived: {case['waived']}") for case in waived]
     return list(dict.fromkeys(notes))

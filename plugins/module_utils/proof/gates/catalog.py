@@ -7,6 +7,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...base.spelling import suggest
+from ...model.gates import GateResult
 from ...model.specs import KINDS
 from ...model.target import Target
 from ..client import values
@@ -99,7 +100,7 @@ def unchecked(gate: str, options: Mapping[str, Any]) -> list[str]:
     return notes
 
 
-def run_gate(gate: str, target: Target, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def run_gate(gate: str, target: Target, options: Mapping[str, Any] | None = None) -> GateResult:
     """Run one gate. Bad options or an unusable url raise HearthError; nothing that the server does raises."""
     checked = check_options(gate, options)
     result = execute(gate, find(gate).run, target, checked)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...model.gates import GateResult
 from ...model.target import Target
 from ..client.fault import Fault
 from ..client.hygiene import check_not_degenerate
@@ -38,7 +39,7 @@ def _completes(session: Session) -> None:
             raise Fault("words", reply.shown(), "the reply holds no words: check the checkpoint and its quantization")
 
 
-def alive(target: Target, timeout: float) -> dict[str, Any]:
+def alive(target: Target, timeout: float) -> GateResult:
     """Identity and one real answer of the target's kind, as a result of the gate "alive"."""
     return execute("alive", _alive, target, check_options("health", {"timeout": timeout, "max_tokens": 64}))
 

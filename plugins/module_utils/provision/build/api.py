@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from ...base.commands import run
 from ...base.errors import HearthError
@@ -17,7 +17,7 @@ from ...base.files import flush, read_if_sound, write_record
 from ...base.layout import Layout
 from ...base.progress import Progress, silent
 from ...base.system.secrets import without_login
-from ...model.build import Integrity
+from ...model.build import Build, Integrity
 from ...model.specs import EngineSpec
 from . import integrity, store
 from .identity import is_pinned, kind, split_image
@@ -109,7 +109,12 @@ def _pin_with_tools(
     return pin(spec, layout, settings, refresh)
 
 
-def status(layout: Layout, build_id: str) -> Record | None:
+def status(layout: Layout, build_id: str) -> Build | None:
+    """The record of a build that is finished and can still be started. Needs no network."""
+    return cast("Build | None", _startable(layout, build_id))
+
+
+def _startable(layout: Layout, build_id: str) -> Record | None:
     """The record of a build that is finished and can be started. It may have been edited. Needs no network."""
     record = store.finished(layout, build_id)
     if record is None:
@@ -179,12 +184,12 @@ def ensure(
     if pinned is None or not is_pinned(pinned):
         pinned = _pin_with_tools(spec, layout, settings, progress, refresh)
     name = name_of(layout, pinned)
-    record, changed = status(layout, name), False
+    record, changed = _startable(layout, name), False
     repairs: list[str] = []
     if record is None or not _is_sound(layout, name):
         progress("waiting for other builds")
         with store.building(layout):
-            record = status(layout, name)
+            record = _startable(layout, name)
             if record is None or integrity.record_if_sound(record):
                 record, repairs = _build(pinned, name, layout, settings, progress, refresh)
                 changed = True
@@ -220,7 +225,7 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
     """What `ensure` would report as changed."""
     from . import export
 
-    record = status(layout, name_of(layout, pinned)) if is_pinned(pinned) else None
+    record = _startable(layout, name_of(layout, pinned)) if is_pinned(pinned) else None
     if record is None or inspect(layout, record["id"]).edits:
         return True
     if _has_pin(spec) and store.recall(layout, _question(spec)) != _answer(pinned):

@@ -13,6 +13,7 @@ from ...base.errors import HearthError
 from ...base.files import locked, make_folder, write_atomic
 from ...base.layout import SERVICE_USER
 from ...base.progress import Progress, silent
+from ...model.checkpoint import CheckpointContents, CheckpointStatus, ModelFile, StoredCheckpoint
 from ...model.specs import CheckpointSpec
 from ...sglang.model_files import ADAPTER_CONFIG, CONFIGS, check_adapter, is_tensors, parse_object
 from . import access, folder
@@ -66,7 +67,7 @@ def _entry(pinned: CheckpointSpec, store: Path) -> Entry:
 
 
 @_disk_errors()
-def status(pinned: CheckpointSpec, store: Path) -> dict[str, Any]:
+def status(pinned: CheckpointSpec, store: Path) -> CheckpointStatus:
     """Say whether a checkpoint can be served. Offline and read-only; opens no weights."""
     problem: str | None = None
     if pinned.get("path"):
@@ -88,11 +89,11 @@ def status(pinned: CheckpointSpec, store: Path) -> dict[str, Any]:
             problem = f"{path / file.path} {doubt}. The next converging run repairs it."
         else:
             problem = entry.intruder(manifest.files)
-    return {"ready": problem is None, "problem": problem, "path": str(path), "identity": identity, "bytes": size}
+    return {"ready": not problem, "problem": problem or "", "path": str(path), "identity": identity, "bytes": size}
 
 
 @_disk_errors()
-def describe(pinned: CheckpointSpec, store: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+def describe(pinned: CheckpointSpec, store: Path, settings: Mapping[str, Any]) -> CheckpointContents:
     """The model's configuration and files, before the download. Writes nothing; offline when it is in the store."""
     from .fetch import Fetch
 
@@ -132,9 +133,9 @@ def cache_with(spec: CheckpointSpec, settings: Mapping[str, Any], others: Iterab
 
 def _description(
     spec: CheckpointSpec, label: str, sizes: dict[str, int], read: Callable[[str], bytes], missing: int
-) -> dict[str, Any]:
+) -> CheckpointContents:
     config, quantization = (_adapter_config if spec.get("adapter") else _model_config)(label, sizes, read)
-    files = [{"path": path, "size": size} for path, size in sizes.items()]
+    files = [ModelFile(path=path, size=size) for path, size in sizes.items()]
     return {"config": config, "quantization_config": quantization or None, "files": files, "missing_bytes": missing}
 
 
@@ -214,7 +215,7 @@ def unreadable(path: str | Path, user: str = SERVICE_USER) -> str | None:
 
 
 @_disk_errors()
-def stored(store: Path) -> list[dict[str, Any]]:
+def stored(store: Path) -> list[StoredCheckpoint]:
     """What we downloaded, unfinished checkpoints too. A file that commits share is counted in each."""
     return [
         {"path": str(each.path), "identity": each.identity, "bytes": each.bytes_on_disk(), "kept": each.keep.exists()}

@@ -16,6 +16,7 @@ from ...base.errors import HearthError
 from ...base.files import make_folder, write_atomic, write_record
 from ...base.layout import SERVICE_USER, Layout
 from ...base.system.accounts import as_user
+from ...model.gpus import Card
 from ..gpu.facts import gather, in_use
 from . import api
 
@@ -97,16 +98,16 @@ def architectures(asked: Sequence[str], facts: Mapping[str, Any]) -> list[str]:
     for capability in asked:
         if not re.fullmatch(r"\d+\.\d", str(capability)):
             raise HearthError(f'cuda_architectures holds {capability!r}. Give compute capabilities, such as "12.0".')
-    capabilities = [*map(str, asked), *(gpu["compute_capability"] for gpu in _supported(facts))] or WITHOUT_A_GPU
+    capabilities = [*map(str, asked), *(str(gpu["compute_capability"]) for gpu in _supported(facts))] or WITHOUT_A_GPU
     return [f"sm_{number}" for number in sorted({int(capability.replace(".", "")) for capability in capabilities})]
 
 
-def _supported(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _supported(facts: Mapping[str, Any]) -> list[Card]:
     """An old card that only drives a display is not CUDA 13's concern."""
     return [gpu for gpu in facts["gpus"] if float(gpu["compute_capability"] or 0) >= 7.5]
 
 
-def _card(facts: Mapping[str, Any]) -> tuple[dict[str, Any] | None, str | None]:
+def _card(facts: Mapping[str, Any]) -> tuple[Card | None, str | None]:
     """A card on which the kernel can run with no harm to a server, or why there is none."""
     if facts["state"] != "working":
         return None, facts["problem"]
@@ -145,7 +146,7 @@ def _compile(home: Path, folder: Path, targets: Sequence[str], user: str | None)
         ) from None
 
 
-def _run(home: Path, folder: Path, gpu: Mapping[str, Any], user: str | None) -> None:
+def _run(home: Path, folder: Path, gpu: Card, user: str | None) -> None:
     count = 50_000 + secrets.randbelow(50_000)
     env = {**_environment(home, folder), "CUDA_VISIBLE_DEVICES": gpu["uuid"]}
     where = f"A kernel from the toolkit in {home}, run on GPU {gpu['index']} as {user},"

@@ -10,13 +10,14 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...model.findings import error, info, warning
+from ...model.gpus import GpuFacts
 from ...model.specs import Finding
 from .decision import decide
 from .observe import observe
 from .settings import Settings
 
 
-def needs_work(settings: Mapping[str, Any], facts: Mapping[str, Any]) -> bool:
+def needs_work(settings: Mapping[str, Any], facts: GpuFacts) -> bool:
     """Whether the role would change something, report a pending reboot, or refuse."""
     try:
         checked = Settings.from_dict(settings)
@@ -25,7 +26,7 @@ def needs_work(settings: Mapping[str, Any], facts: Mapping[str, Any]) -> bool:
     return decide(checked, observe(checked, facts)).state not in ("ready", "no_gpu", "unmanaged")
 
 
-def check(settings: Mapping[str, Any], facts: Mapping[str, Any]) -> list[Finding]:
+def check(settings: Mapping[str, Any], facts: GpuFacts) -> list[Finding]:
     """Every reason for which the role would refuse; failing that, what it would do."""
     from .install import lacking
 

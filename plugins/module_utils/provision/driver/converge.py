@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.files import locked
 from ...base.system import edits, systemd
+from ...model.gpus import GpuFacts
 from ..gpu.facts import gather
 from . import hostconfig, install, kernels
 from .decision import Decision, Target, decide, reboot_obstacle, reboot_reason
@@ -28,7 +28,7 @@ class Outcome:
     message: str
     changed: bool
     reboot: bool  # a reboot is pending, and allowed
-    facts: Mapping[str, Any]
+    facts: GpuFacts
     before: Mapping[str, str] = field(default_factory=dict)  # the driver's packages
     after: Mapping[str, str] = field(default_factory=dict)
 
@@ -56,7 +56,7 @@ def converge(settings: Settings, check_mode: bool, local: bool) -> Outcome:
     return Outcome(decision.state, message, changed, reboot, facts, before, host.members)
 
 
-def _look(settings: Settings) -> tuple[Mapping[str, Any], Host, Decision]:
+def _look(settings: Settings) -> tuple[GpuFacts, Host, Decision]:
     facts = gather(probe=True, timeout=PROBE_SECONDS)
     host = observe(settings, facts)
     decision = decide(settings, host)

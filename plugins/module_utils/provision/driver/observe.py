@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ...base.system import edits
 from ...base.system.packages.manager import Installed
+from ...model.gpus import GpuFacts
 from ..gpu.pci import usable
 from . import family, hostconfig, kernels, pins
 from .distributions import Distribution
@@ -34,7 +34,7 @@ class Gpus:
     holders: tuple[str, ...] = ()
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> Gpus:
+    def from_facts(cls, facts: GpuFacts) -> Gpus:
         pci, driver = facts.get("pci") or [], facts.get("driver") or {}
         holders = [holder for gpu in facts.get("gpus") or [] for holder in gpu.get("holders") or []]
         return cls(
@@ -81,7 +81,7 @@ class Host:
         return sorted({*self.engines, *self.gpus.holders} - {hostconfig.PERSISTENCED, hostconfig.FABRIC_MANAGER})
 
 
-def observe(settings: Settings, facts: Mapping[str, Any]) -> Host:
+def observe(settings: Settings, facts: GpuFacts) -> Host:
     gpus = Gpus.from_facts(facts)
     if not settings.manage or gpus.container or gpus.state == "no_gpu":
         return Host(gpus)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ...model.gpus import GpuFacts
 from . import pci
 
 SYSTEM_NOT_READY = 802
@@ -27,7 +28,7 @@ def hung(what: str, timeout: float) -> Verdict:
     )
 
 
-def of_versions(facts: Mapping[str, Any], complaint: str | None = None) -> Verdict | None:
+def of_versions(facts: GpuFacts, complaint: str | None = None) -> Verdict | None:
     """A driver that was replaced on disk under the loaded one."""
     loaded, installed = facts["driver"]["loaded"], facts["driver"]["installed"]
     differ = loaded and installed and loaded != installed
@@ -46,7 +47,7 @@ def of_versions(facts: Mapping[str, Any], complaint: str | None = None) -> Verdi
     return Verdict("reboot_pending", "version_mismatch", f"{versions}. The driver changed while loaded. {fix}")
 
 
-def of_no_cards(facts: Mapping[str, Any], complaint: str | None, nouveau_blacklisted: bool) -> Verdict:
+def of_no_cards(facts: GpuFacts, complaint: str | None, nouveau_blacklisted: bool) -> Verdict:
     """Why the driver lists no GPU. `complaint` is what nvidia-smi said, or None if it is not installed."""
     driver, devices = facts["driver"], facts["pci"]
     said = f" nvidia-smi: {complaint}" if complaint else ""
@@ -73,7 +74,7 @@ def of_no_cards(facts: Mapping[str, Any], complaint: str | None, nouveau_blackli
     return Verdict("broken", "no_devices", f"The NVIDIA driver finds no GPU. {KERNEL_LOG}{said}")
 
 
-def _of_unloaded_module(facts: Mapping[str, Any], nouveau_blacklisted: bool) -> Verdict:
+def _of_unloaded_module(facts: GpuFacts, nouveau_blacklisted: bool) -> Verdict:
     version = facts["driver"]["installed"]
     if not facts["driver"]["module"]:
         problem = f"Driver {version} has no module for the running kernel. Install its headers; run `dkms autoinstall`."

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from ...base.commands import CommandTimeout
 from ...base.errors import HearthError
 from ...base.layout import Layout
 from ...base.system.memory import host_memory
 from ...base.system.processes import ROOT
+from ...model.gpus import Card, GpuFacts
 from . import diagnosis, pci, smi, system
 from .diagnosis import Verdict
 from .occupancy import CONTEXT_MEMORY
@@ -18,7 +18,7 @@ from .probe import cuda
 
 def gather(
     probe: bool = True, timeout: float = 20, layout: Layout | None = None, root: Path = ROOT, holders: bool = True
-) -> dict[str, Any]:
+) -> GpuFacts:
     """Read the host. Never raises for a broken driver or GPU: `state`, `reason` and `problem` say what is wrong.
 
     Without `probe`, CUDA itself is not tried, and each card's `bandwidth`, `link` and `allocation` are None.
@@ -39,7 +39,10 @@ def gather(
     devices, switches = pci.scan(root)
     driver = system.driver(root)  # after nvidia-smi, which loads the module if it can
     driver["loaded"] = driver["loaded"] or listing.driver
-    facts: dict[str, Any] = {
+    facts: GpuFacts = {
+        "state": diagnosis.WORKING.state,
+        "reason": None,
+        "problem": None,
         "pci": devices,
         "nvswitches": switches,
         "gpus": listing.gpus,
@@ -57,15 +60,17 @@ def gather(
     if not verdict and probe:
         facts["probed"] = True
         verdict = _try_cuda(listing.gpus, timeout)
-    return {**(verdict or diagnosis.WORKING)._asdict(), **facts}
+    if verdict:
+        facts["state"], facts["reason"], facts["problem"] = verdict
+    return facts
 
 
-def in_use(gpu: dict[str, Any]) -> bool:
+def in_use(gpu: Card) -> bool:
     """A CUDA context costs about half a gigabyte, which a server on the card may need at any moment."""
     return bool(gpu["holders"]) or gpu["memory_used"] > CONTEXT_MEMORY
 
 
-def _try_cuda(gpus: list[dict[str, Any]], timeout: float) -> Verdict | None:
+def _try_cuda(gpus: list[Card], timeout: float) -> Verdict | None:
     """Fill in what only CUDA knows about each card, and allocate on those that nobody uses."""
     free = [gpu["uuid"] for gpu in gpus if not gpu["mig"] and not in_use(gpu)]
     try:
@@ -81,7 +86,7 @@ def _try_cuda(gpus: list[dict[str, Any]], timeout: float) -> Verdict | None:
     for gpu in gpus:
         unseen = {"call": "cuDeviceGet", "status": None, "text": "no such device"}
         seen = report["gpus"].get(gpu["uuid"], {"bandwidth": None, "error": unseen})
-        gpu.update(bandwidth=seen["bandwidth"], link=links.get(gpu["index"]), allocation="skipped")
+        gpu.update({"bandwidth": seen["bandwidth"], "link": links.get(gpu["index"]), "allocation": "skipped"})
         if gpu["uuid"] in free:
             gpu["allocation"] = "failed" if seen["error"] else "passed"
             if seen["error"]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 from ...base.progress import human_bytes
 from ...base.system.processes import describe
+from ...model.gpus import Card, Holder
 from .smi import MIB
 
 HELD, STUCK = "gpu-held", "gpu-stuck"  # guesses, which preflight_ignore overrides under these codes
@@ -27,7 +28,7 @@ class Obstacle(NamedTuple):
     message: str
 
 
-def label(gpu: Mapping[str, Any]) -> str:
+def label(gpu: Card) -> str:
     return f"GPU {gpu['index']} ({gpu['uuid']})"
 
 
@@ -35,23 +36,23 @@ def override(code: str) -> str:
     return f"To go on anyway, add {code} to preflight_ignore."
 
 
-def desktop_allowance(gpu: Mapping[str, Any]) -> int:
+def desktop_allowance(gpu: Card) -> int:
     return max(CONTEXT_MEMORY, min(DESKTOP_MEMORY, int(gpu.get("memory_total") or 4 * DESKTOP_MEMORY) // 4))
 
 
-def users(gpu: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def users(gpu: Card) -> list[Holder]:
     """The compute processes, less those of a desktop while they stay within its allowance."""
     desktop = [holder for holder in gpu["holders"] if _DESKTOP.fullmatch(holder["process"] or "")]
     modest = sum(holder["memory"] for holder in desktop) <= desktop_allowance(gpu)
     return [holder for holder in gpu["holders"] if not (modest and holder in desktop)]
 
 
-def spins(gpu: Mapping[str, Any]) -> bool:
+def spins(gpu: Card) -> bool:
     """Fully busy, with neither a process nor a desktop to show for it. One such reading proves nothing."""
     return (gpu.get("utilization") or 0) >= SPINNING and not gpu["holders"] and gpu["memory_used"] <= CONTEXT_MEMORY
 
 
-def obstacle(gpu: Mapping[str, Any], ignore: Collection[str] = ()) -> Obstacle | None:
+def obstacle(gpu: Card, ignore: Collection[str] = ()) -> Obstacle | None:
     """None for a free card."""
     if gpu.get("fault"):
         return Obstacle("gpu-fault", f"{label(gpu)} is stuck ({gpu['fault']}) and needs a reboot.")

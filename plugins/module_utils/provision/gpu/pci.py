@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from ...base.system.processes import ROOT, read
+from ...model.gpus import PciDevice
 
 NVIDIA = "0x10de"
 DISPLAY_CLASS = "0x03"
@@ -37,9 +37,10 @@ def architecture(device_id: int) -> str | None:
     return next(name for first, name in reversed(ARCHITECTURES) if device_id >= first)
 
 
-def scan(root: Path = ROOT) -> tuple[list[dict[str, Any]], int]:
+def scan(root: Path = ROOT) -> tuple[list[PciDevice], int]:
     """The GPUs on the bus, and the number of NVSwitches."""
-    gpus, switches = [], 0
+    gpus: list[PciDevice] = []
+    switches = 0
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
         if read(device / "vendor") != NVIDIA:
             continue
@@ -58,7 +59,7 @@ def scan(root: Path = ROOT) -> tuple[list[dict[str, Any]], int]:
     return gpus, switches
 
 
-def usable(devices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def usable(devices: list[PciDevice]) -> list[PciDevice]:
     """Those that CUDA 13 supports and that are not set aside for a virtual machine."""
     return [
         device

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ...base.errors import HearthError
+from ...model.gpus import GpuFacts
 
 
 def pin(
-    requested: Sequence[int | str] | str, facts: Mapping[str, Any], pinned: Mapping[str, str]
+    requested: Sequence[int | str] | str, facts: GpuFacts, pinned: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the UUIDs, in the order given, and all the pins to store: `pinned` and any new ones.
 
@@ -29,7 +29,7 @@ def pin(
     return list(names), pins
 
 
-def _all(facts: Mapping[str, Any], pins: dict[str, str]) -> list[str]:
+def _all(facts: GpuFacts, pins: dict[str, str]) -> list[str]:
     """Every card, the pinned ones in their old order."""
     present = [gpu["uuid"] for gpu in facts["gpus"]]
     if not present:
@@ -47,7 +47,7 @@ def _all(facts: Mapping[str, Any], pins: dict[str, str]) -> list[str]:
     return sorted(present, key=lambda uuid: order.get(uuid, len(present) + len(pins)))
 
 
-def _by_index(index: str, facts: Mapping[str, Any], pins: dict[str, str]) -> str:
+def _by_index(index: str, facts: GpuFacts, pins: dict[str, str]) -> str:
     present = {str(gpu["index"]): gpu["uuid"] for gpu in facts["gpus"]}
     if index in pins:
         if pins[index] not in present.values():
@@ -68,7 +68,7 @@ def _by_index(index: str, facts: Mapping[str, Any], pins: dict[str, str]) -> str
     return pins[index]
 
 
-def _by_uuid(name: str, facts: Mapping[str, Any]) -> str:
+def _by_uuid(name: str, facts: GpuFacts) -> str:
     if not name.upper().startswith("GPU-"):
         raise HearthError(f"{name!r} is neither a GPU's index nor its UUID (GPU-...). {_present(facts)}")
     for gpu in facts["gpus"]:
@@ -77,6 +77,6 @@ def _by_uuid(name: str, facts: Mapping[str, Any]) -> str:
     raise HearthError(f"{name} is missing. {_present(facts)}")
 
 
-def _present(facts: Mapping[str, Any]) -> str:
+def _present(facts: GpuFacts) -> str:
     cards = ", ".join(f"{gpu['index']} ({gpu['uuid']})" for gpu in facts["gpus"])
     return f"Choose from this host's GPUs: {cards}." if cards else facts.get("problem") or "The driver sees none."

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.system import processes
+from ...model.gpus import Card, Holder
 
 CARD_FIELDS = (
     "index,uuid,name,pci.bus_id,memory.total,memory.used,compute_cap,driver_version,mig.mode.current,utilization.gpu"
@@ -24,7 +25,7 @@ _NO_NUMBER = ("[N/A]", "N/A", "[Not Supported]", "Not Supported")
 class Listing(NamedTuple):
     """One lost GPU makes nvidia-smi complain while it still lists the others, so both are kept."""
 
-    gpus: list[dict[str, Any]]
+    gpus: list[Card]
     driver: str | None
     complaint: str | None
 
@@ -51,7 +52,7 @@ def listing(timeout: float, root: Path = processes.ROOT, holders: bool = True) -
 
 
 def parse_cards(text: str) -> Listing:
-    gpus: list[dict[str, Any]] = []
+    gpus: list[Card] = []
     driver, complaints = None, []
     for line in filter(str.strip, text.splitlines()):
         cells = [cell.strip() for cell in line.split(",")]
@@ -81,14 +82,15 @@ def parse_cards(text: str) -> Listing:
                 "link": None,
                 "allocation": None,
                 "holders": [],
-                **({"unified": True} if total in _NO_NUMBER and mig != "Enabled" else {}),
             }
         )
+        if total in _NO_NUMBER and mig != "Enabled":
+            gpus[-1]["unified"] = True
     return Listing(gpus, driver, " ".join(complaints)[:400] or None)
 
 
-def parse_holders(text: str, root: Path = processes.ROOT) -> dict[str, list[dict[str, Any]]]:
-    holders: dict[str, list[dict[str, Any]]] = {}
+def parse_holders(text: str, root: Path = processes.ROOT) -> dict[str, list[Holder]]:
+    holders: dict[str, list[Holder]] = {}
     for line in text.splitlines():
         cells = [cell.strip() for cell in line.split(",", 3)]
         if len(cells) < 4 or not cells[1].isdigit():

@@ -6,19 +6,19 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import Any
 
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.layout import Layout
 from ...base.system.processes import ROOT, read
+from ...model.gpus import Driver, Toolkit
 
 VERSION = r"\d{3,}\.\d+(?:\.\d+)?"
 SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 LIBRARY_FOLDERS = ("usr/lib/*-linux-gnu", "usr/lib64", "usr/lib", "usr/local/nvidia/lib64")
 
 
-def driver(root: Path = ROOT) -> dict[str, Any]:
+def driver(root: Path = ROOT) -> Driver:
     """The driver's version in the kernel, on disk for this kernel, and in user space, and its flavour."""
     banner = read(root / "proc/driver/nvidia/version").partition("\n")[0]
     loaded = _version(banner) or _version(read(root / "sys/module/nvidia/version"))
@@ -63,7 +63,7 @@ def toolkit_version(home: Path) -> str | None:
     return f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}" if found else None
 
 
-def toolkits(root: Path = ROOT, opt: Path = Layout.opt) -> list[dict[str, str]]:
+def toolkits(root: Path = ROOT, opt: Path = Layout.opt) -> list[Toolkit]:
     """Toolkits in NVIDIA's usual place, in ours, and on the path."""
     homes = [*root.glob("usr/local/cuda*"), *(root / opt.relative_to("/")).glob("cuda/[0-9]*")]
     nvcc = shutil.which("nvcc") if root == ROOT else None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from ...base.commands import CommandTimeout
 from ...base.errors import HearthError
+from ...model.gpus import Card
 from . import occupancy, smi
 from .occupancy import CONTEXT_MEMORY, HELD, STUCK
 
@@ -45,7 +45,7 @@ def occupied(uuids: Sequence[str], ignore: Collection[str] = ()) -> list[str]:
         return [str(error)]
 
 
-def _look(uuids: Sequence[str], ignore: Collection[str], timeout: float) -> tuple[list[dict[str, Any]], list[str]]:
+def _look(uuids: Sequence[str], ignore: Collection[str], timeout: float) -> tuple[list[Card], list[str]]:
     """The cards, and why they are not free."""
     if not uuids:
         return [], []
@@ -65,7 +65,7 @@ def _look(uuids: Sequence[str], ignore: Collection[str], timeout: float) -> tupl
     return list(gpus.values()), problems
 
 
-def _spinning(gpus: list[dict[str, Any]], timeout: float) -> list[str]:
+def _spinning(gpus: list[Card], timeout: float) -> list[str]:
     """Without persistence mode, each question wakes the card, and waking can read as full load."""
     busy = [gpu for gpu in gpus if occupancy.spins(gpu)]
     persistent = smi.persistent(timeout) if busy else set()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from ...base.progress import human_bytes
 from ...model.findings import error, warning
+from ...model.gpus import Card
 from ...model.specs import Finding, ServiceSpec
 from ...sglang import args as flags
 from ...sglang import knobs
@@ -39,7 +39,7 @@ def enough(service: ServiceSpec, count: int) -> Iterator[Finding]:
         )
 
 
-def suitable(service: ServiceSpec, gpus: Sequence[Mapping[str, Any]], cuda_version: str) -> Iterator[Finding]:
+def suitable(service: ServiceSpec, gpus: Sequence[Card], cuda_version: str) -> Iterator[Finding]:
     """One finding for each kind of card, however many of them there are."""
     name, needs = service["name"], service.get("needs", {})
     quantization = str(needs.get("quantization") or flags.quantization(service.get("args", {})) or "").lower()
@@ -75,7 +75,7 @@ def suitable(service: ServiceSpec, gpus: Sequence[Mapping[str, Any]], cuda_versi
         )
 
 
-def _memory_kind(service: ServiceSpec, gpu: Mapping[str, Any]) -> Iterator[Finding]:
+def _memory_kind(service: ServiceSpec, gpu: Card) -> Iterator[Finding]:
     card = f"{service['name']}: {gpu['name']}"
     if gpu.get("unified"):
         cache = " The hierarchical cache takes from the same memory: set `cache: false`."
@@ -88,8 +88,8 @@ def _memory_kind(service: ServiceSpec, gpu: Mapping[str, Any]) -> Iterator[Findi
         yield warning("gpu-unreadable", f"{card} does not report its memory, so we cannot say whether the model fits.")
 
 
-def _capability(service: ServiceSpec, gpu: Mapping[str, Any], quantization: str) -> Iterator[Finding]:
-    name, has = service["name"], version_tuple(gpu["compute_capability"])
+def _capability(service: ServiceSpec, gpu: Card, quantization: str) -> Iterator[Finding]:
+    name, has = service["name"], version_tuple(gpu["compute_capability"] or "")
     card = f"{gpu['name']} has {gpu['compute_capability']}"
     least = max(CUDA_13_FLOOR, str(service.get("needs", {}).get("compute_capability") or 0), key=version_tuple)
     runs, native = next((pair for word, pair in QUANTIZATIONS.items() if word in quantization), ("0", "0"))

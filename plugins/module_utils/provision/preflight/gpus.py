@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.findings import error, info, warning
+from ...model.gpus import Card, GpuFacts
 from ...model.plan import overbooked
 from ...model.specs import Finding, ServiceSpec
 from ..gpu import diagnosis, occupancy, pci, select
@@ -39,7 +39,7 @@ def _driver(request: Request) -> Iterator[Finding]:
     elif state in ("reboot_pending", "broken") and request.driver_managed:
         yield warning(code, f"{facts['problem']} The GPUs are checked again after the driver's role.")
     elif state != "working":
-        yield error(code, facts["problem"])
+        yield error(code, facts["problem"] or state)
     version = facts["driver"]["loaded"] or facts["driver"]["installed"]
     major = version_tuple(request.cuda_version)[0]
     least = DRIVER_FOR_CUDA.get(major, max(DRIVER_FOR_CUDA.values()))
@@ -53,7 +53,7 @@ def _driver(request: Request) -> Iterator[Finding]:
             yield error("driver-too-old", f"{too_old} Upgrade it, or let the nvidia_driver role manage it.")
 
 
-def _unseen(facts: Mapping[str, Any]) -> Iterator[Finding]:
+def _unseen(facts: GpuFacts) -> Iterator[Finding]:
     """A container is given some of its host's cards on purpose."""
     usable = pci.usable(facts["pci"])
     if len(usable) > len(facts["gpus"]) and not facts["container"]:
@@ -132,7 +132,7 @@ class _Claims:
             yield error("gpu-shared", f"The shares of {card} add up to more than 1: {listed}. Lower a gpu_share.")
 
 
-def _occupancy(request: Request, owner: str, gpu: Mapping[str, Any]) -> Iterator[Finding]:
+def _occupancy(request: Request, owner: str, gpu: Card) -> Iterator[Finding]:
     card, users = f"{owner}: {occupancy.label(gpu)}", occupancy.users(gpu)
     ours = [holder for holder in gpu["holders"] if request.owns(holder["pid"], holder["unit"])]
     strangers = [holder for holder in users if holder not in ours]

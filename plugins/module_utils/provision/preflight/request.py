@@ -9,12 +9,13 @@ from typing import Any
 
 from ...base.layout import Layout
 from ...base.system import processes
+from ...model.gpus import GpuFacts
 from ...model.specs import ServiceSpec
 
 
 @dataclass(frozen=True)
 class Request:
-    facts: Mapping[str, Any]
+    facts: GpuFacts
     layout: Layout = field(default_factory=Layout)
     services: Sequence[ServiceSpec] = ()
     gpu_pins: Mapping[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from ...base.errors import HearthError
 from ...base.system.systemd import environment_file
 from ...model.machine import Machine
+from ...model.observed import Observed
 from ...model.release import AdoptedServer, Release, StoredRelease, is_follower
 from ...sglang.log import requests_awaited
 from ..change import loading, takeover
@@ -57,7 +58,7 @@ def _take_boot_policy(machine: Machine, server: AdoptedServer) -> None:
     """Keep an adopted server from taking its GPUs at the next boot."""
     policy = machine.servers.boot_policy(server)
     if policy:
-        note_observed(machine, server.id, boot_policy=policy)
+        note_observed(machine, server.id, Observed(boot_policy=policy))
         machine.servers.set_boot_policy(server, None)
 
 
@@ -73,7 +74,7 @@ def _prepare(machine: Machine, release: StoredRelease, restoring: bool, company:
     unchecked = len(release.gpus) > 1 and not observed(machine, release.id).get("all_reduce")
     if unchecked and config.all_reduce_timeout and not restoring and not release.gpu_share:  # it needs empty cards
         machine.cards.all_reduce(release, config.all_reduce_timeout)
-        note_observed(machine, release.id, all_reduce=True)
+        note_observed(machine, release.id, Observed(all_reduce=True))
         sleepers.until_free(machine, release.gpus)
 
 
@@ -84,7 +85,7 @@ def node_environment(machine: Machine, release: StoredRelease) -> dict[str, str]
     except HearthError:
         return dict(observed(machine, release.id).get("node_environment", {}))
     if found:
-        note_observed(machine, release.id, node_environment=found)
+        note_observed(machine, release.id, Observed(node_environment=found))
     return found
 
 
@@ -110,7 +111,7 @@ def wait_until_ready(machine: Machine, release: Release, starting: Starting, sec
     require_same_process(machine, release, starting["invocation"], "while starting")
     loading.note_loaded(machine, release, starting["invocation"])
     if starting["fresh"]:
-        note_observed(machine, release.id, start_seconds=round(clock.monotonic() - starting["began"], 1))
+        note_observed(machine, release.id, Observed(start_seconds=round(clock.monotonic() - starting["began"], 1)))
     return True
 
 

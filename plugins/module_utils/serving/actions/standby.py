@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.machine import Machine
+from ...model.observed import Observed
 from ...model.release import StoredRelease
 from ..change.prove import direct_target
 from ..release import sleepers
@@ -30,7 +31,7 @@ def rest(machine: Machine, release: StoredRelease, how: Rest) -> list[str]:
         return []
     seconds = machine.clock.monotonic() - began
     if how["copy"] and seconds > 0:
-        note_observed(machine, release.id, sleep_rate=how["copy"] / seconds)
+        note_observed(machine, release.id, Observed(sleep_rate=how["copy"] / seconds))
     return [f"Asleep after {seconds:.1f} s, with {human_bytes(max(sleeper.left.values()))} left on its fullest card."]
 
 

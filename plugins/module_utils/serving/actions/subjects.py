@@ -15,6 +15,7 @@ from ...base.system.secrets import scrub, scrub_record
 from ...model.attempt import ServiceEvidence
 from ...model.gates import GateResult, GateSummary, Stage
 from ...model.machine import Machine
+from ...model.observed import Observed
 from ...model.release import Release, StoredRelease, is_rehearsal, is_trial
 from ...model.specs import Finding
 from ...sglang.diagnosis import diagnose
@@ -100,7 +101,7 @@ class Service(Subject):
         except failure.Rejected:
             self.change.failed_gates.append(self.release.id)
             raise
-        note_observed(self.machine, self.release.id, resolved=values, notes=notes)
+        note_observed(self.machine, self.release.id, Observed(resolved=values, notes=notes))
         return notes
 
     def checks(self, stage: Stage) -> Sequence[Check]:

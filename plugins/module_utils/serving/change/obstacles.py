@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
+from ...model.gpus import Card, GpuFacts
 from ...model.machine import Machine
 from ...model.release import AdoptedServer, Release, StoredRelease
 from ...model.specs import rendezvous
@@ -20,34 +20,44 @@ from .planning import Snapshot, why_unstartable
 
 
 def obstacles(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> list[str]:
-    """A sentence for each. A service that the way there leaves as it is cannot stand in it, even if it is down."""
-    host, others = _Host(machine, target, change), [committed, *([change.target] if change else [])]
-    staying = [{member["release"] for member in started(each).values()} for each in others]
-    moving = {
-        name: member
-        for name, member in started(target).items()
-        if host.displaces(member) or any(member["release"] not in each for each in staying)
-    }
-    found = [text for name, member in moving.items() for text in host.against(name, member)]
-    return found + host.lack_of_memory(target, moving)
+    """Why the target could not be started, a sentence each.
+
+    A service that the way there leaves as it is does not count, even if it is down.
+    """
+    check = _StartCheck(machine, target, change)
+    untouched = {member["release"] for member in started(committed).values()}
+    if change:
+        untouched &= {member["release"] for member in started(change.target).values()}
+    problems, moving = [], {}
+    for name, member in started(target).items():
+        if member["release"] not in untouched or check.is_displaced(member):
+            moving[name] = member
+            problems += check.of_service(name, member)
+    return problems + check.of_memory(moving)
 
 
 def obstacles_to_restart(machine: Machine, name: str, member: Member) -> list[str]:
     """What would keep a service from starting again once it has been stopped."""
-    return _Host(machine, load_state(machine).current, None).against(name, member, anew=True)
+    return _StartCheck(machine, load_state(machine).current, None).of_service(name, member, anew=True)
 
 
 def edited_builds(machine: Machine, releases: Iterable[Release]) -> list[str]:
     """A clause for each of their builds that has been edited."""
     names = {each.engine["build"] for each in releases if isinstance(each, StoredRelease)}
-    found = {name: machine.builds.inspect(machine.layout, name) for name in sorted(names)}
-    return [f"build {name} is not what was built: {it.describe()}" for name, it in found.items() if it.edits]
+    found = []
+    for name in sorted(names):
+        integrity = machine.builds.inspect(machine.layout, name)
+        if integrity.edits:
+            found.append(f"build {name} is not what was built: {integrity.describe()}")
+    return found
 
 
 def ports_taken(snapshot: Snapshot, release: Release) -> Iterator[str]:
     """Name each of a release's ports that some other program has."""
-    running = [each for name, each in snapshot.stored.items() if snapshot.servers[name].occupies]
-    ours = {port for each in running for port in _ports(each).values()}
+    ours: set[int] = set()
+    for name, other in snapshot.stored.items():
+        if snapshot.servers[name].occupies:
+            ours.update(_ports(other).values())
     for name, port in _ports(release).items():
         if port not in ours and not snapshot.machine.servers.port_is_free(port):
             yield f"its {name}, {port}, is taken by another program. Find it with: ss -ltnp 'sport = :{port}'"
@@ -60,83 +70,116 @@ def _ports(release: Release) -> dict[str, int]:
     return ports
 
 
-class _Host:
+class _StartCheck:
+    """Looks for what would keep services from starting, on their way to `target` from any open change."""
+
     def __init__(self, machine: Machine, target: Generation, change: Change | None) -> None:
-        self.machine, self.target, self.snapshot = machine, target, Snapshot(machine)
+        self.machine = machine
+        self.target = target
+        self.snapshot = Snapshot(machine)
         self.ours = [self.snapshot.stored[each.id] for each in self.snapshot.occupying]
-        named = [self.snapshot.stored.get(step.release or "") for step in change.steps] if change else []
-        self.touched = {gpu for each in [*self.ours, *named] if each for gpu in each.gpus}
+        self.our_cards: set[str] = set()  # whose memory is ours, or is on its way back
+        for release in self.ours:
+            self.our_cards.update(release.gpus)
+        if change:
+            for step in change.steps:
+                if step.release in self.snapshot.stored:
+                    self.our_cards.update(self.snapshot.stored[step.release].gpus)
 
     @cached_property
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> GpuFacts:
         return self.machine.cards.facts(probe=False)
 
     @cached_property
-    def pids(self) -> set[int]:
-        """Ours. Whoever holds the lock may be checking cards."""
-        return {*lock_holders(self.machine), *(pid for each in self.ours for pid in self.machine.servers.pids(each))}
+    def our_pids(self) -> set[int]:
+        pids = set(lock_holders(self.machine))  # who may be checking cards
+        for release in self.ours:
+            pids.update(self.machine.servers.pids(release))
+        return pids
 
     def is_running(self, member: Member) -> bool:
         server = self.snapshot.servers.get(member["release"])
         return server is not None and server.state == "running"
 
-    def displaces(self, member: Member) -> bool:
+    def is_displaced(self, member: Member) -> bool:
         """Whether another release answers for one of its aliases."""
         owners = {self.snapshot.routes.get(alias) for alias in member["aliases"]}
-        return any(each.id in owners for each in self.ours if each.id != member["release"])
+        owners.discard(member["release"])
+        return any(release.id in owners for release in self.ours)
 
-    def against(self, name: str, member: Member, anew: bool = False) -> list[str]:
-        release, running = self.snapshot.stored.get(member["release"]), self.is_running(member) and not anew
-        found = [] if running else why_unstartable(self.machine, {name: member}, self.snapshot.releases)
+    def of_service(self, name: str, member: Member, anew: bool = False) -> list[str]:
+        """With `anew`, it needs a new process even if it runs."""
+        starts = anew or not self.is_running(member)
+        release = self.snapshot.stored.get(member["release"])
+        found = []
+        if starts:
+            found += why_unstartable(self.machine, {name: member}, self.snapshot.releases)
         if release:
-            causes = [*self.cards(release, running), *([] if running else self.place(release))]
-            found += [f"{name}: {cause}" for cause in causes]
+            causes = list(self.of_cards(release, starts))
+            if starts:
+                causes += self.of_key_and_ports(release)
+            for cause in causes:
+                found.append(f"{name}: {cause}")
         return [text.rstrip(".") + "." for text in found]
 
-    def cards(self, release: Release, running: bool) -> Iterator[str]:
+    def of_cards(self, release: Release, starts: bool) -> Iterator[str]:
         sleeper = self.snapshot.sleepers.get(release.id)
+        needs_room = starts or (sleeper and sleeper.asleep)
         for uuid in release.gpus:
-            gpu = next((each for each in self.facts["gpus"] if each["uuid"] == uuid), None)
-            if gpu is None:
+            seen = [gpu for gpu in self.facts["gpus"] if gpu["uuid"] == uuid]
+            if not seen:
                 yield f"the driver no longer sees {uuid}. {self.facts['problem'] or 'The host needs a reboot.'}"
-            elif not running or (sleeper and sleeper.asleep):
-                yield from self.held(gpu)
+            elif needs_room:
+                found = occupancy.obstacle(self.without_us(seen[0]), self.machine.config.ignore)
+                if found:
+                    yield found.message
 
-    def held(self, gpu: dict[str, Any]) -> Iterator[str]:
-        units = {each.unit for each in self.ours if each.unit}
-        strangers = [each for each in gpu["holders"] if each["pid"] not in self.pids and each["unit"] not in units]
-        if gpu["uuid"] in self.touched:  # its memory is ours, or is on its way back
-            hidden = self.facts["container"] and strangers == gpu["holders"]  # there, ours may look like strangers
-            gpu, strangers = {**gpu, "memory_used": 0}, [] if hidden else strangers
-        if found := occupancy.obstacle({**gpu, "holders": strangers}, self.machine.config.ignore):
-            yield found.message
+    def without_us(self, gpu: Card) -> Card:
+        """A card as it will be once our releases have left it."""
+        units = {release.unit for release in self.ours if release.unit}
+        card = gpu.copy()
+        card["holders"] = []
+        for holder in gpu["holders"]:
+            if holder["pid"] not in self.our_pids and holder["unit"] not in units:
+                card["holders"].append(holder)
+        if gpu["uuid"] in self.our_cards:
+            card["memory_used"] = 0
+            if self.facts["container"] and card["holders"] == gpu["holders"]:  # there, ours may look like strangers
+                card["holders"] = []
+        return card
 
-    def place(self, release: Release) -> Iterator[str]:
-        machine, port = self.machine, release.port
+    def of_key_and_ports(self, release: Release) -> Iterator[str]:
         if isinstance(release, AdoptedServer):
             try:
-                machine.servers.key(release)
+                self.machine.servers.key(release)
             except HearthError as error:
                 yield str(error)
-        if takeover.has_the_routers_port(machine, release):
-            if others := takeover.cut_off(self.target, self.snapshot.releases):
-                yield (
-                    f"its port, {port}, is now the router's, which {', '.join(others)} needs. "
-                    "Set another router_port, and run site.yml."
-                )
-        else:
+        if not takeover.has_the_routers_port(self.machine, release):
             yield from ports_taken(self.snapshot, release)
+            return
+        others = takeover.cut_off(self.target, self.snapshot.releases)
+        if others:
+            yield (
+                f"its port, {release.port}, is now the router's, which {', '.join(others)} needs. "
+                "Set another router_port, and run site.yml."
+            )
 
-    def lack_of_memory(self, target: Generation, moving: dict[str, Member]) -> list[str]:
-        stored, memory = self.snapshot.stored, self.machine.memory()
-        claims = {name: stored[it["release"]].memory for name, it in started(target).items() if it["release"] in stored}
-        cold = [name for name, member in moving.items() if claims.get(name) and not self.is_running(member)]
-        needed = sum(claims.values())
+    def of_memory(self, moving: dict[str, Member]) -> list[str]:
+        memory = self.machine.memory()
+        needed = 0
+        cold = []
+        for name, member in started(self.target).items():
+            release = self.snapshot.stored.get(member["release"])
+            if release and release.memory:
+                needed += release.memory
+                if name in moving and not self.is_running(member):
+                    cold.append(name)
         if not cold or needed <= memory.available:
             return []
-        claimed = sum(each.memory for each in self.ours)
-        claimed += sum(each.rest["copy"] for each in self.snapshot.sleepers.values())
-        available = min(memory.total, memory.available + max(claimed, self.machine.servers.resident(self.pids)))
+        claimed = sum(release.memory for release in self.ours)
+        claimed += sum(sleeper.rest["copy"] for sleeper in self.snapshot.sleepers.values())
+        ours = max(claimed, self.machine.servers.resident(self.our_pids))
+        available = min(memory.total, memory.available + ours)
         if needed <= available:
             return []
         return [

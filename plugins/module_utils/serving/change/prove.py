@@ -10,6 +10,7 @@ from typing import Any, Callable
 from ...model.baseline import REGRESSION_CASES, Baseline
 from ...model.gates import GateResult, Stage
 from ...model.machine import Machine
+from ...model.observed import Observed
 from ...model.release import Release, StoredRelease, url_of
 from ...model.target import Target
 from ...sglang import args
@@ -78,7 +79,7 @@ def gates(
         else:
             target = routed_target(machine, release, own_alias(release, member))
         target = replace(target, promised=True, records=records, accept_slower=accept_slower)
-        run: Callable[..., Any] = machine.engines.run_gate
+        run: Callable[..., GateResult] = machine.engines.run_gate
         if gate == "speed":
             options = for_estimated_limit(options, target.bandwidth_limit)
             if release.gpu_share and records:
@@ -92,7 +93,7 @@ def gates(
     return checks
 
 
-def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> Any:
+def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> GateResult:
     """Run the speed gate on a shared card. If a neighbour worked meanwhile, only its floors hold."""
     before, result = work_beside(machine, release), machine.engines.run_gate(gate, target, options)
     busy = sorted(name for name, work in work_beside(machine, release).items() if work != before.get(name))
@@ -123,9 +124,8 @@ def _cache_budget(machine: Machine, release: Release) -> list[Check]:
     return [partial(staged, "direct", allocation.check, budget, len(release.gpus) or 1, log)]
 
 
-def staged(stage: Stage, judge: Callable[..., Any], *arguments: Any) -> GateResult:
-    result: GateResult = judge(*arguments)
-    return {**result, "stage": stage}
+def staged(stage: Stage, judge: Callable[..., GateResult], *arguments: Any) -> GateResult:
+    return {**judge(*arguments), "stage": stage}
 
 
 def blocks(result: GateResult) -> bool:
@@ -139,4 +139,4 @@ def note_speed(machine: Machine, release: Release, result: GateResult, reason: s
     for case in result["cases"]:
         if case["name"] in REGRESSION_CASES.values():
             reason = reason or case["waived"]
-    note_observed(machine, release.id, speed=result["metrics"], accepted=reason or "")
+    note_observed(machine, release.id, Observed(speed=result["metrics"], accepted=reason or ""))

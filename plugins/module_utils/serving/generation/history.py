@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...base.errors import HearthError
@@ -37,16 +37,25 @@ def rollback_target(
     now: float,
     since_interruption: float = 0,
 ) -> Decision:
-    """Asked twice in a row, it stays where the first time went. `promoting` is the run of an open promotion."""
+    """Decide where a rollback goes. Asked twice in a row, it stays where the first time went.
+
+    `promoting` is the run of an open promotion.
+    """
     current, number, to = state.current, state.committed, asked.to
     before = previous(state, current)
-    further = f" To go further, add -e promote_rollback_to={before['number']}." if before and before["number"] else ""
-    if to is None and (meant := _interrupted(state, asked, promoting, since_interruption)):
-        return Decision(current, f"Change {meant} was never committed: returning to generation {number}.{further}")
+    further = ""
+    if before and before["number"]:
+        further = f" To go further, add -e promote_rollback_to={before['number']}."
+    if to is None:
+        meant = _interrupted(state, asked, promoting, since_interruption)
+        if meant:
+            return Decision(current, f"Change {meant} was never committed: returning to generation {number}.{further}")
     if to is None and asked.change:
-        if asked.change not in ([current["run"]] if asked.undoing else runs_in_force(state)):
+        undoable = [current["run"]] if asked.undoing else runs_in_force(state)
+        if asked.change not in undoable:
             return Decision(current, f"Change {asked.change} is not committed here: generation {number} stays.")
-        to = current["parent"] if asked.undoing else None
+        if asked.undoing:
+            to = current["parent"]
     named = state.generation(to)
     if to is not None and named is None:
         numbers = ", ".join(str(each["number"]) for each in state.generations)
@@ -58,10 +67,10 @@ def rollback_target(
         return Decision(alone, f"Taking {asked.service} back; that makes generation {alone['number']}.")
     target = named or before
     if target is None or (to is None and not target["number"]):
-        raise NoWayBack(
-            f"Generation {number} has nothing before it to go back to."
-            + (" To stop serving altogether, add -e promote_rollback_to=0." if number else "")
-        )
+        message = f"Generation {number} has nothing before it to go back to."
+        if number:
+            message += " To stop serving altogether, add -e promote_rollback_to=0."
+        raise NoWayBack(message)
     return Decision(target, f"Going from generation {number} to generation {target['number']}.")
 
 
@@ -95,7 +104,7 @@ def _differing(one: Generation, other: Generation) -> list[str]:
 
 
 def _lineage(state: State, generation: Generation) -> Iterator[Generation]:
-    """It, the one that it replaced, and so on."""
+    """A generation, the one that it replaced, and so on."""
     numbered = {each["number"]: each for each in state.generations}
     yield generation
     while generation["parent"] is not None and generation["parent"] in numbered:
@@ -105,11 +114,18 @@ def _lineage(state: State, generation: Generation) -> Iterator[Generation]:
 
 def previous(state: State, generation: Generation) -> Generation | None:
     """Where a plain rollback from a generation goes: to the last one whose releases, aliases or states differ."""
-    return next((each for each in _lineage(state, generation) if _differing(each, generation)), None)
+    for ancestor in _lineage(state, generation):
+        if _differing(ancestor, generation):
+            return ancestor
+    return None
 
 
 def _previous_for(state: State, service: str) -> Generation | None:
-    return next((each for each in _lineage(state, state.current) if service in _differing(each, state.current)), None)
+    """The last generation in which this service was different."""
+    for ancestor in _lineage(state, state.current):
+        if service in _differing(ancestor, state.current):
+            return ancestor
+    return None
 
 
 def _way_back(state: State) -> Iterator[Generation]:
@@ -121,36 +137,27 @@ def _way_back(state: State) -> Iterator[Generation]:
 
 
 def services_known(state: State) -> list[str]:
-    """Those that a rollback can name: the committed ones, and those that the last change retired."""
-    return sorted({name for generation in islice(_way_back(state), 2) for name in generation["services"]})
+    """The services that a rollback can name: the committed ones, and those that the last change retired."""
+    names: set[str] = set()
+    for generation in islice(_way_back(state), 2):
+        names.update(generation["services"])
+    return sorted(names)
 
 
 def _with_service_back(
     state: State, releases: Mapping[str, Named], name: str, source: Generation | None, run: str, now: float
 ) -> Generation:
-    current, before, members = state.current, previous(state, state.current), state.current["services"]
+    """The committed generation, with one service as `source` has it, or else as it was before its last change."""
+    current = state.current
+    before = previous(state, current)
+    members = current["services"]
     if name not in members and name not in (source or before or current)["services"]:
         raise HearthError(f"There is no service '{name}' here. The services are: {', '.join(members) or 'none'}.")
     source = source or _previous_for(state, name)
     if source is None or name not in source["services"]:
         raise HearthError(f"{name} has no earlier release. To retire it, remove it from sglang_services.")
     services = copy.deepcopy({**members, name: source["services"][name]})
-    old, beside = services[name], []
-    for other, member in services.items():
-        if other == name:
-            continue
-        if old["state"] != "started":  # it claims nothing
-            old["aliases"] = [alias for alias in old["aliases"] if alias not in member["aliases"]]
-            continue
-        aliases = [alias for alias in member["aliases"] if alias not in old["aliases"]]
-        if member["state"] == "started" and member["release"] in releases:
-            beside.append(claim_of(releases[member["release"]]))
-        collides = old["release"] in releases and not claim_of(releases[old["release"]]).fits_beside(beside)
-        if member["state"] == "started" and (collides or (member["aliases"] and not aliases)):
-            raise HearthError(
-                f"{name} cannot go back alone: {other} now has its GPUs or aliases. Roll back the whole host instead."
-            )
-        member["aliases"] = aliases
+    _settle_claims(services, name, releases)
     if before and before["services"] == services:
         return before
     if services == members:
@@ -158,12 +165,39 @@ def _with_service_back(
     pins = {key: pin for key, pin in current["pins"].items() if service_of(key) != name}
     pins.update({key: pin for key, pin in source["pins"].items() if service_of(key) in (name, None)})
     target = state.draft(services, current["run"] or run, "rollback", pins, now)
-    return {**target, "parent": before["number"] if before else current["parent"]}
+    target["parent"] = before["number"] if before else current["parent"]
+    return target
+
+
+def _settle_claims(services: dict[str, Member], name: str, releases: Mapping[str, Named]) -> None:
+    """Give each alias one owner now that this service has gone back, or refuse if another could not go on."""
+    old = services[name]
+    beside = []
+    for other, member in services.items():
+        if other == name:
+            continue
+        if old["state"] != "started":  # it claims nothing
+            old["aliases"] = [alias for alias in old["aliases"] if alias not in member["aliases"]]
+            continue
+        remaining = [alias for alias in member["aliases"] if alias not in old["aliases"]]
+        if member["state"] == "started":
+            if member["release"] in releases:
+                beside.append(claim_of(releases[member["release"]]))
+            collides = old["release"] in releases and not claim_of(releases[old["release"]]).fits_beside(beside)
+            if collides or (member["aliases"] and not remaining):
+                raise HearthError(
+                    f"{name} cannot go back alone: {other} now has its GPUs or aliases. "
+                    "Roll back the whole host instead."
+                )
+        member["aliases"] = remaining
 
 
 def kept_releases(state: State, keep: int) -> set[str]:
-    """Those of the committed generation and of the ones that rollbacks from it would reach, `keep` in all."""
-    return {release for generation in islice(_way_back(state), keep) for release in releases_of(generation)}
+    """The releases of the committed generation and of those that rollbacks from it would reach, `keep` in all."""
+    kept = set()
+    for generation in islice(_way_back(state), keep):
+        kept.update(releases_of(generation))
+    return kept
 
 
 def open_promotion(state: State, target: Generation, run: str) -> None:
@@ -183,11 +217,11 @@ def commit_promotion(state: State, target: Generation) -> None:
 
 
 def commit_rollback(state: State, target: Generation, service: str | None) -> None:
-    backwards, before = (
-        target["number"] < state.committed or target["kind"] == "rollback",
-        previous(state, state.current),
-    )
-    _reject(state, _fingerprints(state.current["services"]) if backwards else set(), target)
+    before = previous(state, state.current)
+    taken_away = set()
+    if target["number"] < state.committed or target["kind"] == "rollback":
+        taken_away = _fingerprints(state.current["services"])
+    _reject(state, taken_away, target)
     gone_back = [service] if service else _differing(state.current, target)
     state.rolled_back_services = sorted({*state.rolled_back_services, *gone_back})
     if not service or (before and not _differing(before, target)):
@@ -197,40 +231,60 @@ def commit_rollback(state: State, target: Generation, service: str | None) -> No
 
 
 def _reject(state: State, taken_away: set[str], target: Generation) -> None:
+    """Remember these fingerprints as the newest rejections, and forget those that the target has."""
     wanted = _fingerprints(target["services"])
-    newest_last = [*(each for each in state.rejected if each not in taken_away), *sorted(taken_away)]
-    state.rejected = [each for each in newest_last if each not in wanted][-REJECTIONS:]
+    older = [each for each in state.rejected if each not in taken_away and each not in wanted]
+    state.rejected = [*older, *sorted(taken_away - wanted)][-REJECTIONS:]
 
 
 def forget_old(state: State) -> None:
     """Bound the history. No plain rollback, of the host or of a service, goes elsewhere for it."""
-    needed = [*islice(_way_back(state), REMEMBERED), *(_previous_for(state, name) for name in services_known(state))]
-    needed += [state.generation(0), state.generation(state.rolled_back_from), *state.generations[-REMEMBERED:]]
-    needed += [each for each in state.generations if each["kind"] == "adoption"]  # or they would be adopted again
-    numbers = {each["number"] for each in needed if each}
+    numbers = _worth_remembering(state)
     kept = [each for each in state.generations if each["number"] in numbers]
     for generation in kept:
-        ancestors = (each["number"] for each in islice(_lineage(state, generation), 1, None))
-        if generation["parent"] not in numbers:
-            generation["parent"] = next((number for number in ancestors if number in numbers), None)
+        if generation["parent"] in numbers:
+            continue
+        nearest = None
+        for ancestor in islice(_lineage(state, generation), 1, None):
+            if ancestor["number"] in numbers:
+                nearest = ancestor["number"]
+                break
+        generation["parent"] = nearest
     state.generations = kept
     pinned = {pin for generation in kept for pin in generation["pins"].values()}
     state.texts = {pin: text for pin, text in state.texts.items() if pin in pinned}
 
 
+def _worth_remembering(state: State) -> set[int]:
+    needed = [state.generation(0), state.generation(state.rolled_back_from)]
+    needed += state.generations[-REMEMBERED:]
+    needed += islice(_way_back(state), REMEMBERED)
+    for name in services_known(state):
+        needed.append(_previous_for(state, name))
+    for generation in state.generations:
+        if generation["kind"] == "adoption":  # or its servers would be adopted again
+            needed.append(generation)
+    return {each["number"] for each in needed if each}
+
+
 def was_rolled_back(state: State, target: Generation) -> bool:
     """Whether a promotion to it would bring in something that a rollback took away."""
-    return bool((_fingerprints(target["services"]) - _fingerprints(state.current["services"])) & set(state.rejected))
+    arriving = _fingerprints(target["services"]) - _fingerprints(state.current["services"])
+    return not arriving.isdisjoint(state.rejected)
 
 
 def runs_in_force(state: State) -> list[str]:
     """The change that brought what is served, and those that have only gated it anew since."""
-    alike = takewhile(lambda each: not _differing(each, state.current), _lineage(state, state.current))
-    return [each["run"] for each in alike]
+    runs = []
+    for generation in _lineage(state, state.current):
+        if _differing(generation, state.current):
+            break
+        runs.append(generation["run"])
+    return runs
 
 
 def newest_run(state: State) -> str:
-    """A fleet's rollback takes back the newest of its hosts' runs. One that changed only gates does not count.
+    """The newest run that changed more than gates. A fleet's rollback takes back the newest of its hosts'.
 
     Ids come from the controller's clock, so the order is that of the generations.
     """

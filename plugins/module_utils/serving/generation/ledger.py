@@ -47,11 +47,15 @@ class Entry:
 
     def since(self, other: Entry) -> list[str]:
         """What differs from an earlier one."""
+        is_new_release = self.release != other.release
         if not (self.settings and other.settings):
-            return [] if self.release == other.release else [f"release {other.release} -> {self.release}"]
-        before, after = ({difference.ENGINE: each.engine, **each.settings} for each in (other, self))
+            return [f"release {other.release} -> {self.release}"] if is_new_release else []
+        before = {difference.ENGINE: other.engine, **other.settings}
+        after = {difference.ENGINE: self.engine, **self.settings}
         found = difference.differences(before, after, other.resolved, self.resolved)
-        return [str(each) for each in found] or ([] if self.release == other.release else [difference.UNSEEN])
+        if is_new_release and not found:
+            return [difference.UNSEEN]
+        return list(map(str, found))
 
 
 class Page(NamedTuple):
@@ -82,7 +86,7 @@ class Ledger:
         return page
 
     def _entry(self, number: int, name: str, member: Member) -> Entry:
-        """From what is known of its release now."""
+        """A service's entry, from what is known of its release now."""
         release, seen = self._releases.get(member["release"]), observed(self._machine, member["release"])
         entry = Entry(number, name, member["release"], resolved=seen.get("resolved", {}), notes=seen.get("notes", []))
         if release:
@@ -99,8 +103,11 @@ class Ledger:
     def baselines(self, generation: Generation, name: str, member: Member) -> list[Baseline]:
         """What the speed gate holds a service to that is in this generation, or follows it."""
         candidate = self._entry(generation["number"], name, member)
-        rivals = [each for each in self.page(generation).best if each.rivals(candidate)]
-        return [Baseline(f"generation {each.generation}", each.speed, candidate.since(each)) for each in rivals]
+        found = []
+        for record in self.page(generation).best:
+            if record.rivals(candidate):
+                found.append(Baseline(f"generation {record.generation}", record.speed, candidate.since(record)))
+        return found
 
     def save(self, committing: Generation | None = None) -> None:
         """Note the state's generations, and forget any other. A full disk must not stop a commit."""
@@ -128,23 +135,32 @@ def is_measured(member: Member) -> bool:
 
 
 def with_record(best: list[Entry], new: Entry) -> list[Entry]:
-    """Those that hold a record once `new` has run. An accepted fall ends its rivals' records."""
-    field_of = [*(each for each in best if not (new.accepted and each.rivals(new))), new]
+    """The entries that hold a record once `new` has run. An accepted fall ends its rivals' records."""
+    entries = [each for each in best if not (new.accepted and each.rivals(new))]
+    entries.append(new)
+    return [each for each in entries if _holds_a_record(each, entries)][-MOST_RECORDS:]
 
-    def holds(entry: Entry, rate: str) -> bool:
-        rivals = [each for each in field_of if each.rivals(entry) and comparable(entry.speed, each.speed, rate)]
-        return bool(rivals) and max(rivals, key=lambda each: each.speed[rate]) is entry
 
-    return [each for each in field_of if any(holds(each, rate) for rate in RATES)][-MOST_RECORDS:]
+def _holds_a_record(entry: Entry, among: list[Entry]) -> bool:
+    """Whether it is the fastest of its rivals at some rate. Of equals, the first is."""
+    for rate in RATES:
+        fastest = None
+        for other in among:
+            is_rival = other.rivals(entry) and comparable(entry.speed, other.speed, rate)
+            if is_rival and (fastest is None or other.speed[rate] > fastest.speed[rate]):
+                fastest = other
+        if fastest is entry:
+            return True
+    return False
 
 
 def _key(generation: Generation) -> str:
-    """A number alone could be that of a promotion which was cut off just before its commit."""
+    """A page's key. A number alone could be that of a promotion which was cut off just before its commit."""
     return f"{generation['number']}@{generation['time']}"
 
 
 def _written(pages: Mapping[str, Page]) -> dict[str, Any]:
-    """Most entries are on many pages, so each is stored once."""
+    """The pages as a record. Most entries are on many of them, so each is stored once."""
     entries: dict[str, dict[str, Any]] = {}
 
     def stored(entry: Entry) -> str:
@@ -163,6 +179,6 @@ def _read(record: Mapping[str, Any]) -> dict[str, Page]:
     entries = {name: from_record(Entry, each) for name, each in record["entries"].items()}
     pages = {}
     for key, page in record["pages"].items():
-        services, best = ([entries[name] for name in page[part]] for part in ("services", "best"))
-        pages[key] = Page({each.service: each for each in services}, best)
+        services = {entries[name].service: entries[name] for name in page["services"]}
+        pages[key] = Page(services, best=[entries[name] for name in page["best"]])
     return pages

@@ -69,6 +69,10 @@ class State:
     def current(self) -> Generation:
         return next(each for each in self.generations if each["number"] == self.committed)
 
+    def has_held(self, release_id: str) -> bool:
+        """Whether any generation that is remembered has this release."""
+        return any(release_id in releases_of(each) for each in self.generations)
+
     def draft(
         self, services: dict[str, Member], run: str, kind: Origin, pins: dict[str, str], now: float
     ) -> Generation:
@@ -95,11 +99,12 @@ def releases_of(generation: Generation) -> list[str]:
 
 
 def routes_of(generation: Generation) -> dict[str, str | None]:
-    return {
-        alias: member["release"] if member["state"] == "started" else None
-        for member in generation["services"].values()
-        for alias in member["aliases"]
-    }
+    """The release behind each alias, or None for those of a parked service."""
+    routes: dict[str, str | None] = {}
+    for member in generation["services"].values():
+        owner = member["release"] if member["state"] == "started" else None
+        routes.update(dict.fromkeys(member["aliases"], owner))
+    return routes
 
 
 def _parse(record: dict[str, Any]) -> State:
@@ -122,7 +127,7 @@ def save_state(machine: Machine, state: State, use_reserve: bool = False) -> Non
 
 
 def write_with_reserve(machine: Machine, write: Callable[[], object], use_reserve: bool = True) -> None:
-    """A reserve file is kept beside the state, and given up so that a rollback works on a full disk."""
+    """Write, if need be after giving up the reserve file, so that a rollback works on a full disk."""
     disk, reserve = machine.disk, machine.layout.state / "reserve"
     try:
         write()
@@ -139,12 +144,14 @@ def write_with_reserve(machine: Machine, write: Callable[[], object], use_reserv
 
 
 def _keep_reserve(machine: Machine, reserve: Path) -> None:
-    """It grows with the state. On a full disk it takes back what it can, for the next rollback."""
+    """Grow the reserve with the state. On a full disk it takes back what it can, for the next rollback."""
     disk = machine.disk
-    size, present = len(disk.read(reserve.with_name("state.json")) or b""), len(disk.read(reserve) or b"")
-    wanted = RESERVE_BYTES * (1 + 3 * size // RESERVE_BYTES)
-    for share in range(16, 0, -1):
+    state_size = len(disk.read(reserve.with_name("state.json")) or b"")
+    present = len(disk.read(reserve) or b"")
+    wanted = RESERVE_BYTES * (1 + 3 * state_size // RESERVE_BYTES)
+    for sixteenths in range(16, 0, -1):
+        size = wanted * sixteenths // 16
         with suppress(OSError):
-            if wanted * share // 16 > present:
-                disk.write(reserve, bytes(wanted * share // 16), 0o600)
+            if size > present:
+                disk.write(reserve, bytes(size), 0o600)
             return

@@ -8,6 +8,7 @@ from typing import Any
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.findings import error
+from ...model.gpus import GpuFacts
 from ...model.machine import Machine
 from ...model.plan import Claim
 from ...model.protocol import Inventory
@@ -43,7 +44,7 @@ class Proposal:
     """`state` has this run's adoption, if there is one, already committed; nothing is saved."""
 
     def __init__(
-        self, machine: Machine, run: str, inventory: Inventory, facts: dict[str, Any], pending: Change | None
+        self, machine: Machine, run: str, inventory: Inventory, facts: GpuFacts, pending: Change | None
     ) -> None:
         self.machine, self.inventory, self.facts = machine, inventory, facts
         self.options = inventory["settings"]["promote"]

@@ -15,7 +15,7 @@ from ..change.lease import acting, load_change, save_change
 from ..change.model import Change, Kind
 from ..change.planning import Snapshot, plan_change
 from ..change.routing import reroute
-from ..generation.state import load_state, releases_of, routes_of, started
+from ..generation.state import load_state, routes_of, started
 from ..release.store import load_releases, lost_notice
 
 
@@ -33,9 +33,7 @@ def open_restore(
         machine.router.ensure_running(machine.layout)
     state, snapshot = load_state(machine), Snapshot(machine)
     target = state.current
-    half_adopted = set(snapshot.adopted)  # its adoption was cut short, so it is still its owner's
-    for generation in state.generations:
-        half_adopted.difference_update(releases_of(generation))
+    half_adopted = [name for name in snapshot.adopted if not state.has_held(name)]  # and so still their owner's
     unknown = dict.fromkeys(routes_of(target).keys() - snapshot.routes.keys())
     if unknown:  # so that they answer 503, and show as down
         with suppress(HearthError, OSError):

@@ -9,13 +9,13 @@ ROLE = "adapter "  # and its name
 
 
 def pinned_paths(release: Identity) -> dict[str, str]:
-    """By name."""
+    """The folder of each adapter that we manage, by name."""
     roles = release.checkpoints.items()
     return {role.removeprefix(ROLE): each["path"] for role, each in sorted(roles) if role.startswith(ROLE)}
 
 
 def adapters_of(release: Named) -> list[str]:
-    """Their names, each of which is an alias too."""
+    """The names of a release's adapters, each of which is an alias too."""
     if not isinstance(release, Identity):
         return []
     return sorted([*pinned_paths(release), *map(name_in, flag_entries(release.args))])

@@ -8,8 +8,10 @@ from typing import Any, cast
 
 from ...base.errors import HearthError
 from ...base.system.secrets import without_login
-from ...model.build import Integrity
+from ...model.build import Build, Integrity
+from ...model.checkpoint import FoundCheckpoint
 from ...model.findings import error
+from ...model.gpus import GpuFacts
 from ...model.machine import Machine
 from ...model.pins import pins_of
 from ...model.protocol import Inventory
@@ -32,8 +34,8 @@ class Candidate:
     service: ServiceSpec
     engine: EngineSpec  # pinned
     build_id: str
-    build: dict[str, Any] | None  # None until it is built
-    checkpoints: dict[str, dict[str, Any]]  # by role: asked, spec (pinned), and checkpoint.api.status
+    build: Build | None  # None until it is built
+    checkpoints: dict[str, FoundCheckpoint]  # by role
     cuda_home: str | None
     identity: Identity
     sizing: cache_size.Sizing | None
@@ -50,7 +52,7 @@ class Binding:
         self,
         machine: Machine,
         asked: Inventory,
-        facts: dict[str, Any],
+        facts: GpuFacts,
         pins: dict[str, str],
         gpu_pins: dict[str, str],
         serving: Collection[str] = (),
@@ -97,7 +99,7 @@ class Binding:
         found = {role: self._checkpoint(spec) for role, spec in asked.items() if spec}
         on_toolkit = service["device"] == "cuda" and "image" not in engine
         cuda_home = machine.cuda_home(self._settings["cuda"]) if on_toolkit else None
-        version = engine.get("version") or (build or {}).get("version")
+        version = engine.get("version") or (build["version"] if build else None)
         sizing = cache_size.size(
             service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"]
         )
@@ -113,7 +115,7 @@ class Binding:
         objections = spelling.findings(build, written) if build else []
         return Candidate(service, engine, name, build, found, cuda_home, identity, sizing, objections)
 
-    def _judge(self, service: ServiceSpec, build: dict[str, Any]) -> None:
+    def _judge(self, service: ServiceSpec, build: Build) -> None:
         """Say what the controller could not, since it did not know this build."""
         found = adapters.obstacles(service["args"], build["version"])
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
@@ -164,7 +166,7 @@ class Binding:
         self.trees[name] = self._known[name]
         return {**spec, "tree": self._known[name]}
 
-    def _checkpoint(self, asked: CheckpointSpec) -> dict[str, Any]:
+    def _checkpoint(self, asked: CheckpointSpec) -> FoundCheckpoint:
         checkpoints, store, spec = self._machine.checkpoints, self._machine.layout.checkpoints, asked
         if "repo" in asked:
             name = f"checkpoint {asked['repo']} {asked['revision']}"

@@ -20,7 +20,8 @@ def occupied(machine: Machine, release: Release) -> list[str]:
     if not (isinstance(release, StoredRelease) and release.gpu_share):
         return machine.cards.occupied(release.gpus, machine.config.ignore)
     found = {gpu["uuid"]: gpu for gpu in machine.cards.facts(probe=False, holders=False)["gpus"]}
-    if lost := [uuid for uuid in release.gpus if uuid not in found]:
+    lost = [uuid for uuid in release.gpus if uuid not in found]
+    if lost:
         return [f"The driver no longer sees {', '.join(lost)}, so the host needs a reboot."]
     sizing = Share.of(release.gpu_share, release.args).size([found[uuid] for uuid in release.gpus])
     if sizing.granted == sizing.wanted or HELD in machine.config.ignore:
@@ -33,20 +34,25 @@ def occupied(machine: Machine, release: Release) -> list[str]:
 
 
 def until_free(machine: Machine, release: Release, restoring: bool) -> None:
-    """Before its start."""
+    """Wait until the release can have its cards, or its share of them."""
     if not release.gpu_share:
         sleepers.until_free(machine, release.gpus)
         return
-    clock, patience = machine.clock, RESTORE_PATIENCE if restoring else machine.config.stop_timeout
-    give_up = clock.monotonic() + patience
-    while (problems := occupied(machine, release)) and clock.monotonic() < give_up:
-        clock.sleep(0.5)
+    patience = RESTORE_PATIENCE if restoring else machine.config.stop_timeout
+    give_up = machine.clock.monotonic() + patience
+    problems = occupied(machine, release)
+    while problems and machine.clock.monotonic() < give_up:
+        machine.clock.sleep(0.5)
+        problems = occupied(machine, release)
     if problems and not restoring:
         raise HearthError(f"After {patience:g} s: {' '.join(problems)}")
 
 
 def make_turns(machine: Machine, release: StoredRelease) -> None:
-    """The files that engines lock. One that is there is never replaced, since it may be held."""
-    for path in (turn_path(machine.layout, uuid) for uuid in release.gpus if release.gpu_share):
+    """Make the files that engines on a shared card lock. One that is there may be held, so it is never replaced."""
+    if not release.gpu_share:
+        return
+    for uuid in release.gpus:
+        path = turn_path(machine.layout, uuid)
         if machine.disk.modified(path) is None:
             machine.disk.write(path, "", 0o640, SERVICE_USER)

@@ -14,7 +14,7 @@ from ...model.release import Checkpoint, StoredRelease
 
 
 def _with_place(machine: Machine, found: Mapping[str, Any]) -> str:
-    """Two fine-tunes of one model can have files of the same names, sizes and times, so the place counts too."""
+    """A folder's identity and its place. Two fine-tunes can have files of the same names, sizes and times."""
     return f"{found['identity']}-{digest([found['path'], str(machine.disk.real_path(Path(found['path'])))], 8)}"
 
 
@@ -25,7 +25,7 @@ def checkpoint_of(machine: Machine, found: Mapping[str, Any]) -> Checkpoint:
 
 
 def edit_notice(machine: Machine, release: StoredRelease, role: str, now: Mapping[str, Any]) -> str | None:
-    """For a folder that can be served, but is not what it was. `now` is its status."""
+    """Say so if a folder can be served, but is not what it was. `now` is its status."""
     used = release.checkpoints[role]
     if now["ready"] and "path" in used["spec"] and used["identity"] != _with_place(machine, now):
         return f"{release.service}'s {role} folder, {used['path']}, has changed since it was proven"
@@ -33,7 +33,7 @@ def edit_notice(machine: Machine, release: StoredRelease, role: str, now: Mappin
 
 
 def edited_folders(machine: Machine, release: StoredRelease) -> list[str]:
-    """One that cannot be read must not stop a restore."""
+    """A clause for each folder that has changed. One that cannot be read must not stop a restore."""
     found = []
     for role, used in release.checkpoints.items():
         if "path" in used["spec"]:

@@ -12,12 +12,12 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...base.errors import HearthError
 from ...base.layout import Layout
 from ...base.progress import human_bytes
 from ...base.system.memory import host_memory
+from ...model.gpus import Card
 from ...provision.gpu import smi
 from ...provision.gpu.wait import QUERY_TIMEOUT
 from ...sglang.share import Share
@@ -71,7 +71,7 @@ def _take(turn: Path) -> None:
             time.sleep(PAUSE)
 
 
-def _settled(uuids: Sequence[str]) -> list[dict[str, Any]]:
+def _settled(uuids: Sequence[str]) -> list[Card]:
     """The cards, once their use has stopped falling. A process's memory outlives it by a moment."""
     cards = _read(uuids)
     while True:
@@ -81,14 +81,16 @@ def _settled(uuids: Sequence[str]) -> list[dict[str, Any]]:
             return cards
 
 
-def _read(uuids: Sequence[str]) -> list[dict[str, Any]]:
+def _read(uuids: Sequence[str]) -> list[Card]:
     listing = smi.listing(QUERY_TIMEOUT, holders=False)
     found = {gpu["uuid"]: gpu for gpu in listing.gpus}
     for uuid in uuids:
-        if found.get(uuid, {}).get("unified"):  # SGLang then reads the host's memory too
+        card = found.get(uuid)
+        if card and card.get("unified"):  # SGLang then reads the host's memory too
             memory = host_memory()
-            found[uuid].update(memory_total=memory.total, memory_used=memory.total - memory.available)
-        if not found.get(uuid, {}).get("memory_total"):
+            card["memory_total"] = memory.total
+            card["memory_used"] = memory.total - memory.available
+        if not card or not card["memory_total"]:
             raise HearthError(f"nvidia-smi does not give the memory of {uuid}. {listing.complaint or ''}".strip())
     return [found[uuid] for uuid in uuids]
 

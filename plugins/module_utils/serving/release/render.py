@@ -55,7 +55,9 @@ def render(
     layout: Layout, candidate: Candidate, port: int, gpu_groups: Sequence[str], key: str | None = None
 ) -> StoredRelease:
     """The whole release, with the text of its files."""
-    release, build, key = candidate.identity, candidate.build or {}, key or f"sk-{secrets.token_urlsafe(32)}"
+    release, build = candidate.identity, candidate.build
+    assert build, "only a release whose build is there can be rendered"
+    key = key or f"sk-{secrets.token_urlsafe(32)}"
     folder = layout.releases / release.id
 
     def for_engine(content: str) -> OwnedFile:
@@ -116,7 +118,7 @@ def render(
     )
     stored.engine = {**release.engine, **{name: build.get(name) for name in ("version", "commit", "image")}}
     if build["kind"] == "image":
-        return replace(stored, container=release.unit.removesuffix(".service"), runtime=build["runtime"])
+        return replace(stored, container=release.unit.removesuffix(".service"), runtime=build["runtime"] or "")
     return stored
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from ...base.layout import Layout, agent_command
 from ...base.system.secrets import pattern
+from ...model.build import Build
 from ...model.release import Identity
 from ...sglang.flags import to_argv
 from ...sglang.startup import media_limits
@@ -51,7 +52,7 @@ def files(folder: Path, release: Identity, key: str, secret_args: dict[str, Any]
     return {str(folder / name): text for name, text in texts.items()}
 
 
-def inside(folder: Path, build: dict[str, Any]) -> list[str]:
+def inside(folder: Path, build: Build) -> list[str]:
     """The build's command, run through serve.py."""
     python, command = build["python"], build["command"]
     return [python, str(folder / "serve.py"), *(command[1:] if command[0] == python else command)]

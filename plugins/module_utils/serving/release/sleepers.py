@@ -1,7 +1,7 @@
 """The releases on standby. Their records are under /run, since a reboot ends them too.
 
 SGLang dies if it is asked to generate while asleep, to sleep while busy, or to wake while awake. So a record is
-written before each transition, and nothing is sent to a release that has one, except by change/standby.py.
+written before each transition, and nothing is sent to a release that has one, except by actions/standby.py.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from ...base.layout import Layout
 from ...base.progress import human_bytes
 from ...base.records import read_dispensable
 from ...model.machine import Machine, Server
-from ...provision.gpu.occupancy import CONTEXT_MEMORY
+from ...provision.gpu.occupancy import CONTEXT_MEMORY, HELD
 
 NOISE = CONTEXT_MEMORY // 2  # between two readings of a card on which nothing happened
 
@@ -50,14 +50,17 @@ class Sleeper:
 
 
 def record_path(layout: Layout, release_id: str) -> Path:
-    """While this file exists, the release's unit does not start."""
+    """Where a sleeper's record is. While it exists, the release's unit does not start."""
     return layout.run / "standby" / release_id / "sleeper.json"
 
 
 def load(machine: Machine) -> dict[str, Sleeper]:
-    names = [folder.name for folder in machine.disk.folders(machine.layout.run / "standby")]
-    records = {name: read_dispensable(machine.disk, record_path(machine.layout, name)) for name in names}
-    return {name: from_record(Sleeper, record) for name, record in records.items() if record}
+    found = {}
+    for folder in machine.disk.folders(machine.layout.run / "standby"):
+        record = read_dispensable(machine.disk, record_path(machine.layout, folder.name))
+        if record:
+            found[folder.name] = from_record(Sleeper, record)
+    return found
 
 
 def save(machine: Machine, release_id: str, sleeper: Sleeper) -> None:
@@ -69,11 +72,15 @@ def forget(machine: Machine, release_id: str) -> None:
 
 
 def memory_in_use(machine: Machine, uuids: Sequence[str]) -> dict[str, int]:
-    """By card, not by process: in a container the driver may not say whose the memory is."""
-    found = {gpu["uuid"]: gpu["memory_used"] for gpu in machine.cards.facts(probe=False, holders=False)["gpus"]}
-    if lost := [uuid for uuid in uuids if uuid not in found]:
+    """The bytes in use on each card. In a container the driver may not say which process has them."""
+    found = {}
+    for gpu in machine.cards.facts(probe=False, holders=False)["gpus"]:
+        if gpu["uuid"] in uuids:
+            found[gpu["uuid"]] = gpu["memory_used"]
+    lost = [uuid for uuid in uuids if uuid not in found]
+    if lost:
         raise HearthError(f"The driver no longer sees {', '.join(lost)}, so the host needs a reboot.")
-    return {uuid: found[uuid] for uuid in uuids}
+    return found
 
 
 def exceeds(used: Mapping[str, int], limits: Mapping[str, int]) -> list[str]:
@@ -82,17 +89,28 @@ def exceeds(used: Mapping[str, int], limits: Mapping[str, int]) -> list[str]:
 
 def until_free(machine: Machine, uuids: Sequence[str]) -> None:
     """Wait until the cards hold nothing but what a sleeper left on them."""
-    config, living = machine.config, [each for each in load(machine).values() if machine.servers.alive(each.pids)]
-    left = {uuid: size for each in living for uuid, size in each.left.items() if uuid in uuids}
-    if others := [uuid for uuid in uuids if uuid not in left]:
+    config = machine.config
+    left = {}
+    for sleeper in load(machine).values():
+        if machine.servers.alive(sleeper.pids):
+            left.update({uuid: size for uuid, size in sleeper.left.items() if uuid in uuids})
+    others = [uuid for uuid in uuids if uuid not in left]
+    if others:
         machine.cards.until_free(others, config.stop_timeout, config.ignore)
+    if not left:
+        return
     give_up = machine.clock.monotonic() + config.stop_timeout
-    while left and (held := exceeds(used := memory_in_use(machine, list(left)), left)):
+    while True:
+        used = memory_in_use(machine, list(left))
+        held = exceeds(used, left)
+        if not held:
+            return
         if machine.clock.monotonic() > give_up:
-            if "gpu-held" in config.ignore:
-                return
-            raise HearthError(
-                f"After {config.stop_timeout:g} s, {held[0]} has {human_bytes(used[held[0]])} in use, of which a "
-                f"sleeping release accounts for {human_bytes(left[held[0]])}. Stop what holds the rest: see nvidia-smi."
-            )
+            break
         machine.clock.sleep(0.1)
+    if HELD not in config.ignore:
+        card = held[0]
+        raise HearthError(
+            f"After {config.stop_timeout:g} s, {card} has {human_bytes(used[card])} in use, of which a "
+            f"sleeping release accounts for {human_bytes(left[card])}. Stop what holds the rest: see nvidia-smi."
+        )

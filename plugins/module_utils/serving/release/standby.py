@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
+from ...model.gpus import Card
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease
 from ...model.specs import ServiceSpec
@@ -29,7 +30,7 @@ def choose(
     machine: Machine,
     old: Release,
     new: Candidate,
-    cards: Sequence[Mapping[str, Any]],
+    cards: Sequence[Card],
     taken: Collection[str],
     estimate: Estimate,
     room: bool = False,
@@ -68,7 +69,7 @@ def choose(
     return Choice(None, f"{successor} needs the {human_bytes(RESIDUE)} that it would leave on each card")
 
 
-def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Mapping[str, Any]]) -> int:
+def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Card]) -> int:
     """Bytes on each card, a draft model's included."""
     from ...sglang.fit import api as fit
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...base import migration
 from ...base.errors import Damaged, HearthError
@@ -15,6 +15,7 @@ from ...base.files import from_record
 from ...base.layout import Layout
 from ...base.records import Twice, read_dispensable
 from ...model.machine import Machine
+from ...model.observed import Observed
 from ...model.release import AdoptedServer, Named, Release, StoredRelease
 from ...sglang.keys import is_our_key_file
 
@@ -50,14 +51,14 @@ def release_record(machine: Machine, release_id: str) -> Twice[Release]:
 
 
 def release_ids(machine: Machine) -> list[str]:
-    """Of all that have left a trace, whether or not their record can be read."""
+    """The ids of all releases that have left a trace, whether or not their record can be read."""
     places = (machine.layout.releases, machine.layout.copies)
     names = {folder.name for place in places for folder in machine.disk.folders(place)}
     return sorted(name for name in names if _ID.fullmatch(name) and _has_trace(machine, name))
 
 
 def _has_trace(machine: Machine, name: str) -> bool:
-    """A name proves too little: a user's app-20260101 would pass."""
+    """Whether something of ours is there. A name proves too little: a user's app-20260101 would pass."""
     disk, (record, copy) = machine.disk, _places(machine.layout.state, name)
     if disk.modified(copy) is not None:
         return True
@@ -73,7 +74,7 @@ def unit_path(machine: Machine, release_id: str) -> Path:
 
 
 def load_releases(machine: Machine) -> dict[str, Release]:
-    """One whose record and copy are both damaged is left out."""
+    """Every stored release, but for those whose record and copy are both damaged."""
     found = _Releases()
     for name in release_ids(machine):
         try:
@@ -86,9 +87,10 @@ def load_releases(machine: Machine) -> dict[str, Release]:
 
 
 def save_release(machine: Machine, release: Release) -> None:
-    """The record is written last: a release exists only once all its files do."""
-    for path, file in release.files.items() if isinstance(release, StoredRelease) else ():
-        machine.disk.write(Path(path), file["content"], file["mode"], file["group"])
+    """Write a release's files, and last its record, so that it exists only once they all do."""
+    if isinstance(release, StoredRelease):
+        for path, file in release.files.items():
+            machine.disk.write(Path(path), file["content"], file["mode"], file["group"])
     write_release_record(machine, release)
 
 
@@ -97,7 +99,7 @@ def write_release_record(machine: Machine, release: Release) -> None:
 
 
 def remove_release(machine: Machine, release_id: str) -> None:
-    """What a person has edited is kept aside, and what they added stays. It also clears away a release that is lost."""
+    """Remove a release, even one that is lost. A person's edits are saved, and what they added stays."""
     disk, record = machine.disk, release_record(machine, release_id)
     folder = record.path.parent
     ours = [unit_path(machine, release_id), *(folder / name for name in OWN_NAMES)]
@@ -124,7 +126,7 @@ def edited_files(machine: Machine, release: Named) -> list[Path]:
 
 
 def drifted_files(machine: Machine, release: Named) -> list[str]:
-    """Those that were edited or removed."""
+    """The files of a release that were edited or removed."""
     files = release.files if isinstance(release, StoredRelease) else {}
     return [path for path, file in files.items() if machine.disk.read(Path(path)) != file["content"].encode()]
 
@@ -135,7 +137,8 @@ def repair_files(machine: Machine, release: Release) -> list[str]:
         return []
     drifted, lines = drifted_files(machine, release), []
     for path in map(Path, drifted):
-        if kept := keep_aside(machine, path, release.id):
+        kept = keep_aside(machine, path, release.id)
+        if kept:
             lines.append(f"The edited file is kept as {kept}.")
         file = release.files[str(path)]
         machine.disk.write(path, file["content"], file["mode"], file["group"])
@@ -158,12 +161,12 @@ def observed_path(machine: Machine, release_id: str) -> Path:
     return machine.layout.releases / release_id / "observed.json"
 
 
-def observed(machine: Machine, release_id: str) -> dict[str, Any]:
-    """What earlier starts of a release showed: `start_seconds`, `resolved`, `speed`, `all_reduce`, and so on."""
-    return read_dispensable(machine.disk, observed_path(machine, release_id)) or {}
+def observed(machine: Machine, release_id: str) -> Observed:
+    """What earlier starts of a release showed."""
+    return cast(Observed, read_dispensable(machine.disk, observed_path(machine, release_id)) or {})
 
 
-def note_observed(machine: Machine, release_id: str, **values: Any) -> None:
+def note_observed(machine: Machine, release_id: str, values: Observed) -> None:
     """Remember more about a release. A full disk must not stop a restore, so this may do nothing."""
     with suppress(OSError):
         machine.disk.write_record(observed_path(machine, release_id), {**observed(machine, release_id), **values})

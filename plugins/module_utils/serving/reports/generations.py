@@ -6,38 +6,54 @@ from collections.abc import Mapping
 
 from ...model.release import AdoptedServer, Identity, Named
 from ..generation.ledger import Ledger
-from ..generation.state import Generation, started
+from ..generation.state import Generation, Member, started
 from ..release.difference import UNSEEN, differences, line, readable, settings
 
 
 def as_text(generation: Generation, releases: Mapping[str, Named], before: Generation | None = None) -> str:
     """One line for each thing that can differ, for --diff. `before` is the one that it is shown against."""
-    lines = []
+    text = ""
     for name, member in sorted(generation["services"].items()):
-        lines += [f"{name}:", f"  release: {member['release']}", f"  state: {member['state']}"]
-        lines.append(f"  aliases: {', '.join(member['aliases'])}")
+        text += f"{name}:\n"
+        text += f"  release: {member['release']}\n"
+        text += f"  state: {member['state']}\n"
+        text += f"  aliases: {', '.join(member['aliases'])}\n"
         earlier = (before or generation)["services"].get(name, member)
-        own, other = (settings(releases.get(each["release"])) for each in (member, earlier))
-        lines += [f"  {line(*each)}" for each in readable(own, other).items()]
+        own = settings(releases.get(member["release"]))
+        other = settings(releases.get(earlier["release"]))
+        for what, value in readable(own, other).items():
+            text += f"  {line(what, value)}\n"
         gates = [gate for gate, options in member["gates"].items() if not options.get("skip")]
-        lines.append(f"  gates: {', '.join(gates) or 'none'}")
-    return "".join(f"{each}\n" for each in lines)
+        text += f"  gates: {', '.join(gates) or 'none'}\n"
+    return text
 
 
 def changes(ledger: Ledger, before: Generation, after: Generation) -> dict[str, list[str]]:
     """For each service that differs between two generations, how."""
-    found, old, new = {}, before["services"], after["services"]
+    old, new = before["services"], after["services"]
+    found = {}
     for name in sorted({*old, *new}):
-        if name not in old or name not in new:
-            found[name] = ["added" if name in new else "retired"]
+        if name not in old:
+            found[name] = ["added"]
+        elif name not in new:
+            found[name] = ["retired"]
         elif old[name] != new[name]:
-            found[name] = ledger.page(after).services[name].since(ledger.page(before).services[name])
-            roles = [{"state:": it["state"], "aliases:": ", ".join(it["aliases"])} for it in (old[name], new[name])]
-            found[name] += map(str, differences(*roles))
-            gates = [each[name]["gates"] for each in (old, new)]
-            if edited := [gate for gate in {**gates[0], **gates[1]} if gates[0].get(gate) != gates[1].get(gate)]:
-                found[name].append(f"other options for the gates {', '.join(edited)}")
-            found[name] += ["other required values"] if old[name]["resolved"] != new[name]["resolved"] else []
+            then = ledger.page(before).services[name]
+            now = ledger.page(after).services[name]
+            found[name] = now.since(then) + _changes_beside_the_release(old[name], new[name])
+    return found
+
+
+def _changes_beside_the_release(old: Member, new: Member) -> list[str]:
+    before = {"state:": old["state"], "aliases:": ", ".join(old["aliases"])}
+    after = {"state:": new["state"], "aliases:": ", ".join(new["aliases"])}
+    found = list(map(str, differences(before, after)))
+    gates = {**old["gates"], **new["gates"]}
+    edited = [gate for gate in gates if old["gates"].get(gate) != new["gates"].get(gate)]
+    if edited:
+        found.append(f"other options for the gates {', '.join(edited)}")
+    if old["resolved"] != new["resolved"]:
+        found.append("other required values")
     return found
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from ...base.errors import HearthError
 from ...model.comparison import Result
+from ...model.findings import errors_in
 from ...model.machine import Machine
 from ...model.protocol import Caller, Compare, Opened
 from ...model.release import StoredRelease, is_trial
+from ..actions import lifecycle
 from ..actions.execute import run_to_end
-from ..actions.trial import discard
-from ..change import attempt
-from ..change import results as store
+from ..actions.subjects import discard
+from ..change import attempt, results
 from ..change.lease import save_change, take_over
 from ..change.model import Change
 from ..change.planning import why_unstartable
@@ -45,41 +46,47 @@ def require_nothing_pending(change: Change | None) -> None:
 
 
 def _clear_earlier(machine: Machine) -> None:
-    """What an interruption left of trials, whole or half removed."""
+    """Remove what an interruption left of trials, whole or half removed."""
     releases = load_releases(machine)
     for name in release_ids(machine):
         release = releases.get(name)
         if isinstance(release, StoredRelease) and is_trial(release):
+            if machine.servers.inspect(release).state not in ("stopped", "missing"):
+                lifecycle.stop(machine, release, kill=True)
             discard(machine, release)
         elif release is None and name.endswith("-trial"):  # its record is gone, and its name is all that is left
             remove_release(machine, name)
 
 
 def _require_ready(machine: Machine, schedule: Schedule) -> None:
-    proposal, problems = schedule.proposal, schedule.objections()
+    proposal = schedule.proposal
+    problems = schedule.objections()
     if not machine.is_set_up(proposal.inventory["agent"]):
         problems.append("The guard is missing or out of date. Run the role sglang_service first.")
     for trial, candidate in schedule.todo:
-        mistakes = [each["message"] for each in proposal.mistakes(candidate) if each["level"] == "error"]
-        problems += [f"variant {trial['name']}: {text}" for text in (*mistakes, *proposal.unprepared(candidate))]
+        for text in errors_in(proposal.mistakes(candidate)) + proposal.unprepared(candidate):
+            problems.append(f"variant {trial['name']}: {text}")
     leaving = {step.release for step in schedule.steps}
     members = {name: each for name, each in started(schedule.committed).items() if each["release"] in leaving}
-    problems += [
-        f"There would be no way back: {text}" for text in why_unstartable(machine, members, proposal.snapshot.releases)
-    ]
+    for text in why_unstartable(machine, members, proposal.snapshot.releases):
+        problems.append(f"There would be no way back: {text}")
     if problems:
-        raise HearthError("Nothing that serves was touched.\n" + "\n".join(f"- {text}" for text in problems))
+        raise HearthError("\n- ".join(["Nothing that serves was touched.", *problems]))
 
 
 def _write_down(machine: Machine, run: str, schedule: Schedule, releases: dict[str, StoredRelease]) -> None:
-    results, cards = {}, {gpu["uuid"]: gpu for gpu in schedule.facts["gpus"]}
+    """Store what each trial is to do, and a result for it to fill in."""
+    cards = {gpu["uuid"]: gpu for gpu in schedule.facts["gpus"]}
+    found = results.Results(run=run, reported=False, trials={})
+    order = results.Order(load=schedule.request.load, trials={})
     for trial, candidate in schedule.entries:
-        if trial["key"] in schedule.kept:
-            results[trial["key"]] = schedule.kept[trial["key"]]
-            results[trial["key"]]["resumed"] = True
+        key = trial["key"]
+        if key in schedule.kept:
+            found["trials"][key] = {**schedule.kept[key], "resumed": True}
             continue
+        order["trials"][trial["release"]] = trial
         own = [cards[uuid] for uuid in candidate.identity.gpus if uuid in cards]
-        results[trial["key"]] = Result(
+        found["trials"][key] = Result(
             name=trial["name"],
             cards=[gpu["name"] for gpu in own],
             gpus=[gpu["index"] for gpu in own],
@@ -94,6 +101,5 @@ def _write_down(machine: Machine, run: str, schedule: Schedule, releases: dict[s
             gates=[],
             rounds={},
         )
-    store.save_results(machine, store.Results(run=run, reported=False, trials=results))
-    trials = {trial["release"]: trial for trial, _candidate in schedule.todo}
-    store.save_order(machine, store.Order(load=schedule.request.load, trials=trials))
+    results.save_results(machine, found)
+    results.save_order(machine, order)

@@ -6,28 +6,33 @@ any other, and every plan stops it. The host's lock is held only for the moment 
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ...base.errors import HearthError
 from ...base.progress import Progress
+from ...model.attempt import Attempt
 from ...model.machine import Machine
+from ...model.plan import Action
 from ...model.protocol import Inventory
 from ...model.release import Checkpoint, StoredRelease, is_rehearsal
 from ...sglang.args import with_dummy_weights
 from ...sglang.diagnosis import Cause, advice, diagnose
 from ...sglang.hicache.tier import without_shared_stores
 from ...sglang.resolved.settings import pool_tokens
-from ..actions import lifecycle
+from ..actions import lifecycle, starting
+from ..actions.step_run import StepRun
+from ..actions.subjects import Rehearsal
+from ..actions.table import perform
 from ..change.lease import Busy, acting, load_change, pending_change
+from ..change.model import Change, ChangeStep
 from ..change.planning import Snapshot, in_the_way
-from ..change.prove import direct_target
+from ..generation.state import load_state
 from ..opening.lay_down import render_all
 from ..opening.proposal import Proposal
 from ..release import cards
 from ..release.binding import Candidate
-from ..release.store import remove_release, save_release
+from ..release.store import save_release
 from ..reports.progress import phase
 
 LOG_LINES = 400
@@ -55,18 +60,26 @@ def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Pro
         return "The rehearsal was left out, because a change is in progress."
     except (HearthError, OSError) as error:
         failure = str(error)
-        while (state := machine.servers.inspect(release).state) == "stopping":
-            machine.clock.sleep(0.2)
-        log = machine.servers.log(release, LOG_LINES, began) if state == "failed" else None
+        if isinstance(error, lifecycle.Crashed):  # unless its unit has failed, somebody stopped it
+            failure = "It was stopped to make way for a change."
+        log = _log_if_it_died(machine, release, began)
     finally:
         _end(machine, release)
     if log is None:
-        return _proved_nothing("It was stopped to make way for a change." if " crashed " in failure else failure)
+        return _proved_nothing(failure)
     cause, quote = diagnose(log)
     where = f"Its log: journalctl -u {release.unit}"
     if cause:
         raise _stop(cause, f"{quote}\n{where}\nWhat to do: {advice(log)}.")
     return _proved_nothing(f"The engine died, and the dummy weights may be to blame. {quote} {where}")
+
+
+def _log_if_it_died(machine: Machine, release: StoredRelease, since: float) -> list[str] | None:
+    while machine.servers.inspect(release).state == "stopping":
+        machine.clock.sleep(0.2)
+    if machine.servers.inspect(release).state != "failed":
+        return None
+    return machine.servers.log(release, LOG_LINES, since)
 
 
 def _stop(cause: Cause, detail: str) -> HearthError:
@@ -121,35 +134,43 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
     for role, spec in awaited.items():
         machine.checkpoints.copy_small_files(spec, store, settings, Path(release.checkpoints[role]["path"]))
     machine.servers.reload()
+    change = _unstored_change(machine)
+    start = _step(machine, change, "start", release)
     with acting(machine, patience=3):
-        change = load_change(machine)
-        if (change and not change.pending) or in_the_way(Snapshot(machine), release):
+        other = load_change(machine)
+        if (other and not other.pending) or in_the_way(Snapshot(machine), release):
             raise Busy
-        starting = lifecycle.start(machine, release, restoring=True)
+        starting.launch(start)
     progress("starting with dummy weights")
     look_at = machine.clock.monotonic() + 10
-    while not lifecycle.wait_until_ready(machine, release, starting, 1):
+    perform(start)
+    while start.paused:
         if machine.clock.monotonic() > look_at:
             progress(f"starting with dummy weights: {phase(machine, release)}")
             look_at = machine.clock.monotonic() + 10
         if all(machine.checkpoints.status(spec, store)["ready"] for spec in awaited.values()):
             return "The rehearsal was cut short, because the real weights have arrived."
-    seconds = machine.clock.monotonic() - starting["began"]
+        perform(start)
+    seconds = machine.clock.monotonic() - start.cursor["wait"]["began"]
     progress("compiling what the first requests need")
-    machine.engines.warm_up(direct_target(machine, release), machine.config.stall_timeout)
-    lifecycle.require_same_process(machine, release, starting["invocation"], "on its first requests")
-    tokens = pool_tokens(machine.engines.resolved(release))
+    proof = _step(machine, change, "prove", release)
+    perform(proof)
+    assert isinstance(proof.subject, Rehearsal)
+    tokens = pool_tokens(proof.subject.resolved)
     pool = f", with a KV pool of {tokens:,} tokens" if tokens else ""
     return f"The rehearsal passed: the engine started in {seconds:.0f} s{pool}."
 
 
 def _end(machine: Machine, release: StoredRelease) -> None:
-    """Keeps only the compiled kernels. An open change may name the release, and then leaves its record to prune."""
-    machine.servers.stop(release, machine.config.stop_timeout)
-    with suppress(OSError):
-        for disk_tier in release.caches[1:]:
-            machine.disk.remove_cache(Path(disk_tier))
-    with suppress(Busy, OSError), acting(machine, patience=3):
-        if load_change(machine) is None:
-            remove_release(machine, release.id)
-            machine.servers.reload()
+    """Stop a rehearsal, and remove all but its compiled kernels."""
+    perform(_step(machine, _unstored_change(machine), "stop", release))
+
+
+def _unstored_change(machine: Machine) -> Change:
+    """A rehearsal takes no lease and leaves no evidence, so its change lives only in this process."""
+    return Change("", "rehearsal", load_state(machine).current, [], Attempt())
+
+
+def _step(machine: Machine, change: Change, action: Action, release: StoredRelease) -> StepRun:
+    step = ChangeStep(action, release.id, retiring=True)
+    return StepRun(machine, change, step, {release.id: release}, cursor={}, seconds=1)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from ...base.files import digest
+from ...model.checkpoint import FoundCheckpoint
+from ...model.gpus import GpuFacts
 from ...model.machine import Machine
 from ...model.release import Checkpoint, Identity, StoredRelease
 from ...model.specs import ServiceSpec, TextFile
@@ -20,7 +22,7 @@ FOLLOW_THE_FLAGS = ("admission", "cache")  # these gates test what a release's f
 
 
 def as_trial(candidate: Candidate, name: str, gpus: list[str]) -> Candidate:
-    """It has a disk tier of its own, so that no page made by a wrong variant reaches an engine that serves."""
+    """A variant as a release, with a disk tier of its own, so that none of its pages reach an engine that serves."""
     real = candidate.identity
     trial = real.in_role("trial", f"{real.service}-{digest([real.id, name, gpus], 8)}")
     checkpoints = {role: cast(Checkpoint, {**each, "identity": trial.id}) for role, each in real.checkpoints.items()}
@@ -37,8 +39,12 @@ def like_live(machine: Machine, asked: Candidate, live: StoredRelease, member: M
     gates = {name: each for name, each in asked.service["gates"].items() if name not in FOLLOW_THE_FLAGS}
     gates.update({name: each for name, each in member["gates"].items() if name in FOLLOW_THE_FLAGS})
     own = {"args": live.args, "env": live.env, "files": files, "gates": gates, "resolved": member["resolved"]}
-    checkpoints = {
-        role: {"spec": each["spec"], **machine.checkpoints.status(each["spec"], machine.layout.checkpoints)}
+    checkpoints: dict[str, FoundCheckpoint] = {
+        role: {
+            "asked": each["spec"],
+            "spec": each["spec"],
+            **machine.checkpoints.status(each["spec"], machine.layout.checkpoints),
+        }
         for role, each in live.checkpoints.items()
     }
     return Candidate(
@@ -53,16 +59,27 @@ def like_live(machine: Machine, asked: Candidate, live: StoredRelease, member: M
     )
 
 
-def free_cards(snapshot: Snapshot, committed: Generation, facts: dict[str, Any], idle: list[str]) -> list[str]:
-    """Those that nothing serves or waits on. A candidate that was left loaded after a failed gate gives way."""
-    machine, kept = snapshot.machine, {*snapshot.sleepers, *(each["release"] for each in started(committed).values())}
-    taken = {*idle, *(gpu for name in kept & snapshot.releases.keys() for gpu in snapshot.releases[name].gpus)}
-    ours = {gpu for release in snapshot.occupying for gpu in release.gpus}
-    sound = [gpu["uuid"] for gpu in facts["gpus"] if gpu["uuid"] not in taken and not gpu.get("fault")]
-    return [uuid for uuid in sound if uuid in ours or not machine.cards.occupied([uuid], ())]
+def free_cards(snapshot: Snapshot, committed: Generation, facts: GpuFacts, idle: list[str]) -> list[str]:
+    """The cards that nothing serves or waits on. A release that was left loaded after a failed gate gives way."""
+    kept = {member["release"] for member in started(committed).values()}
+    kept.update(snapshot.sleepers)
+    taken = set(idle)
+    for name in kept & snapshot.releases.keys():
+        taken.update(snapshot.releases[name].gpus)
+    ours = set()
+    for release in snapshot.occupying:
+        ours.update(release.gpus)
+    free = []
+    for gpu in facts["gpus"]:
+        uuid = gpu["uuid"]
+        if uuid in taken or gpu.get("fault"):
+            continue
+        if uuid in ours or not snapshot.machine.cards.occupied([uuid], ()):
+            free.append(uuid)
+    return free
 
 
-def placed(gpus: list[str], free: list[str], facts: dict[str, Any]) -> list[str]:
+def placed(gpus: list[str], free: list[str], facts: GpuFacts) -> list[str]:
     """Free cards in place of these, if there are enough of the same models. Others would give other figures."""
     models = {gpu["uuid"]: (gpu["name"], gpu["memory_total"]) for gpu in facts["gpus"]}
     if set(gpus) <= set(free):

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
 
+from ...model.gates import CaseResult, GateResult, GateStatus
 from ..log import host_pools
 
 NAME = "cache_budget"
@@ -17,12 +17,13 @@ LOG_LINES = 50_000  # to look through, from the process's start
 _ROUNDING_GB_A_RANK, _ROUNDING_SHARE = 0.25, 0.01
 
 
-def check(budget_gb: float, ranks: int, read_log: Callable[[], Iterable[str]]) -> dict[str, Any]:
+def check(budget_gb: float, ranks: int, read_log: Callable[[], Iterable[str]]) -> GateResult:
     """A result in the form of a gate's, so that it is shown and kept like one."""
     began = time.monotonic()
     sizes = host_pools(read_log())
     total, limit = round(sum(sizes), 2), budget_gb * (1 + _ROUNDING_SHARE) + ranks * _ROUNDING_GB_A_RANK
     got = f"{total:g} GB of host memory in {len(sizes)} pool(s)"
+    status: GateStatus
     if not sizes:
         status, words = "not_applicable", "does not apply: the engine's log shows no allocation (log-level info does)."
     elif total <= limit:
@@ -34,7 +35,7 @@ def check(budget_gb: float, ranks: int, read_log: Callable[[], Iterable[str]]) -
             f"`cache: {{host_memory_gb: {budget_gb:g}}}`, and set args.hicache-size to at most "
             f"{budget_gb / total:.0%} of what it is now."
         )
-    case = {
+    case: CaseResult = {
         "name": "host-memory",
         "passed": status == "passed",
         "waived": None,
