@@ -1,9 +1,11 @@
 """The stand-in's sglang.srt.server_args: real SGLang's entry points, over a parser made from its recorded description.
 
-Of its many checks it has two, which tests/real holds to the real ones. DOUBLE_CHECKS=crash makes them fail to run.
+Of its many checks it has two, which tests/real holds to the real ones.
+DOUBLE_CHECKS=crash makes them fail to run, and DOUBLE_CHECKS=tell makes them refuse with how they were run.
 """
 
 import argparse
+import getpass
 import json
 import os
 from pathlib import Path
@@ -40,6 +42,11 @@ class ServerArgs(argparse.Namespace):
 
         if os.environ.get("DOUBLE_CHECKS") == "crash":
             raise ImportError("libcuda.so.1: cannot open shared object file")
+        if os.environ.get("DOUBLE_CHECKS") == "tell":
+            seen = "canary" in Path("/proc/self/cmdline").read_text()
+            raise ValueError(
+                f"I am {getpass.getuser()}, listed with a secret: {seen}, given {self.ssl_keyfile_password}"
+            )
         for name in REMOVED_ENVS.keys() & os.environ.keys():
             raise ValueError(f"Environment variable {name} was removed; {REMOVED_ENVS[name]}.")
         json.loads(Path(self.model_path, "config.json").read_bytes())

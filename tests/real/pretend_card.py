@@ -1,9 +1,10 @@
-"""Run by SGLang's Python: the collection's `check` question for several command lines, on cards that are not here.
+"""Run by SGLang's Python: the collection's two questions, on eight RTX PRO 6000 that are not here.
 
-Reads {case: {"argv": [...], "env": {...}}} and prints {case: answer} as its last line. Importing takes half a minute,
-so the cases share a process. PyTorch reports eight RTX PRO 6000, and no kernel is loaded.
+Its argument is questions.py. It reads {case: {"argv": [...], "env": {...}}} and prints the answers as its last line.
+Importing takes half a minute, so the cases share a process. No kernel is loaded.
 """
 
+import argparse
 import importlib.machinery
 import json
 import os
@@ -20,6 +21,7 @@ CARD = SimpleNamespace(
     name="NVIDIA RTX PRO 6000 Blackwell Server Edition",
     major=12,
     minor=0,
+    is_integrated=0,
     total_memory=97887 * 2**20,
     multi_processor_count=188,
     shared_memory_per_block_optin=101376,
@@ -48,4 +50,18 @@ answers = {}
 for name, case in cases.items():
     with mock.patch.dict(os.environ, {**case["env"], "CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}):
         answers[name] = questions["check"](case["argv"])
-print(json.dumps(answers))
+
+parser = argparse.ArgumentParser()
+sys.modules["sglang.srt.server_args"].ServerArgs.add_cli_args(parser)
+fields = {flag[2:]: action.dest for flag, action in parser._option_string_actions.items()}
+parsed = {}
+for name, case in cases.items():
+    if answers[name] == questions["PASSED"]:
+        values = vars(parser.parse_args(case["argv"]))
+        parsed[name] = {flag: values.get(field) for flag, field in fields.items()}
+try:
+    allocation = str(torch.zeros(1, device="cuda"))
+except BaseException as error:
+    allocation = str(error)
+found = {"answers": answers, "parsed": parsed, "fields": sorted(fields.values()), "allocation": allocation}
+print(json.dumps({**found, "description": questions["describe"]()}, default=str))

@@ -108,8 +108,8 @@ class _Ended(BaseException):
 def check(argv: list[str]) -> str:
     """Do what a start does before it opens a port or loads a weight."""
     try:
-        if os.environ.get("CUDA_VISIBLE_DEVICES"):
-            keep_off_the_cards(importlib.import_module("torch").cuda)
+        if os.environ.get("CUDA_VISIBLE_DEVICES") and (cuda := _optional("torch", "cuda", None)):
+            keep_off_the_cards(cuda)
         module = _server_args()
         setattr(argparse.ArgumentParser, "error", _refuse)  # noqa: B010
         server_args = module.prepare_server_args(argv)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 MODEL = "model-path"
+REVISION = "revision"
 DRAFT = "speculative-draft-model-path"
+DRAFT_REVISION = "speculative-draft-model-revision"
 TP, PP, DP = "tp-size", "pp-size", "dp-size"
 NODE_COUNT, NODE_RANK, RENDEZVOUS = "nnodes", "node-rank", "dist-init-addr"
 ADDRESS = ("host", "port")
@@ -41,7 +43,7 @@ SYNONYMS = {
 # Flag -> the key of a service that says the same.
 MOVED = {
     MODEL: "model",
-    "revision": "revision",
+    REVISION: "revision",
     "served-model-name": "served_name",
     DRAFT: "draft",
     DEVICE: "device",
@@ -53,7 +55,7 @@ REFUSED = {
     "host": "Engines listen on loopback, behind the router. Set the router's address instead (docs/router.md).",
     "port": "Each release gets a port of its own, behind the router. Set router_port instead.",
     "config": "The engine's config file is written for you. Put the flags themselves under args.",
-    "speculative-draft-model-revision": "Write `draft: {model: org/name, revision: ...}` instead.",
+    DRAFT_REVISION: "Write `draft: {model: org/name, revision: ...}` instead.",
     **dict.fromkeys(KEYS, _ROUTERS_KEYS),
     **dict.fromkeys(NODES, "It follows from the service's `nodes`. List the hosts there."),
 }

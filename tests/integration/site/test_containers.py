@@ -55,7 +55,7 @@ def test_adoption_promotion_and_rollback_with_containers(tmp_path):
             service(served="new", engine={"image": IMAGE}),
             sglang_adopt=[{**OLD, "aliases": ["chat"]}],
         )
-        site.run("site")
+        assert site.run("site").says("chat: SGLang's own checks passed")
         assert machine.answerer("chat") == "new"
         assert "no-additional-gids" in machine.sh("cat /etc/nvidia-container-toolkit/nvidia-cdi-refresh.env")
         release = machine.release("chat")

@@ -1,4 +1,4 @@
-"""A start with dummy weights while the real ones download. The tests run in order, on one download."""
+"""SGLang's own checks, and a start with dummy weights, during a download. The tests run in order, on one download."""
 
 import pytest
 
@@ -42,6 +42,20 @@ def traces(machine):
     return machine.sh("ls -d /var/lib/hearth/releases/*-rehearsal /etc/systemd/system/*-rehearsal.*", check=False)
 
 
+def test_sglang_s_own_checks_refuse_beside_the_download_and_while_the_card_is_busy(site, machine):
+    before = machine.engines()
+    removed = {**large(env={"SGLANG_DOUBLE_REMOVED": "1"}), "name": "other", "aliases": ["other"], "adapters": {}}
+    assert site.want(service(), removed).refused("site").says("refuses to start with SGLANG_DOUBLE_REMOVED: pass")
+
+    clashing = {**removed, "env": {}, "args": {"disable-cuda-graph-padding": True, "enable-torch-compile": True}}
+    telling = service(env={"DOUBLE_CHECKS": "tell"}, args={"ssl-keyfile-password": "canary"}, allow_downtime=True)
+    outcome = site.want(telling, clashing).refused("site")
+    assert outcome.says("other: SGLang 0.0.1 says: --disable-cuda-graph-padding is incompatible")
+    assert outcome.says("I am sglang, listed with a secret: False, given ***") and "canary" not in outcome.output
+    assert machine.sh("systemctl list-units --no-legend --state=active 'hearth-checkpoint-*'")
+    assert machine.engines() == before and not machine.sh("ls /run/hearth/checks")
+
+
 def test_too_little_memory_stops_the_run_and_not_the_download(site, machine):
     outcome = site.want(large(faults="crash_on_start")).refused("site")
     assert outcome.says("rehearse chat with dummy weights")
@@ -68,12 +82,13 @@ def test_it_is_never_routed_and_yields_to_a_rollback(site, machine):
 
 
 def test_any_other_failure_warns_and_the_real_start_follows(site, machine):
-    run = site.want(large(faults="needs_real_weights")).start("site")
+    run = site.want(large(faults="needs_real_weights", env={"DOUBLE_CHECKS": "crash"})).start("site")
     output = read_until(run, "proved nothing")
     machine.sh("sed -i 's/ --rate 100000//' /etc/systemd/system/hub.service; systemctl daemon-reload")
     machine.sh("systemctl restart hub")
     outcome = Outcome(None, output + run.communicate()[0])
     assert run.returncode == 0 and outcome.says("weight_scale_2"), outcome.output
+    assert outcome.says("SGLang's own checks could not be run, and the run goes on. ImportError")
     assert machine.answerer("chat") == "v2" and not traces(machine)
 
 

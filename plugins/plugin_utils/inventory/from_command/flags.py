@@ -36,6 +36,7 @@ def read(layer: Layer, launch: Launch, check: FlagCheck) -> dict[str, Any]:
                 given[flag] = words
     if launch.whole and reserved.MODEL not in given:
         _find_model(given, check)
+    _join_draft_revision(given)
     for flag in _set_for_you(given, layer):
         with layer.problems.at(f"args.{flag}"):
             for word in given.pop(flag)[1:]:
@@ -87,6 +88,16 @@ def _find_model(given: dict[str, list[Word]], check: FlagCheck) -> None:
         if room is not None and len(words) == room + 1 and MODEL.fullmatch(words[-1].text):
             given[reserved.MODEL] = [words.pop()]
             return
+
+
+def _join_draft_revision(given: dict[str, list[Word]]) -> None:
+    """The key `draft` takes both, as org/name@revision. A draft inside the model has the model's revision anyway."""
+    drafts, revisions = given.get(reserved.DRAFT, []), given.get(reserved.DRAFT_REVISION, [])
+    if revisions and not drafts and revisions == given.get(reserved.REVISION):
+        del given[reserved.DRAFT_REVISION]
+    elif len(drafts) == len(revisions) == 1 and not drafts[0].text.startswith("/"):
+        (draft,), (revision,) = drafts, given.pop(reserved.DRAFT_REVISION)
+        given[reserved.DRAFT] = [Word(f"{draft.text}@{revision.text}", draft.unexpanded or revision.unexpanded)]
 
 
 def _loose(words: list[Word]) -> list[Any]:

@@ -334,3 +334,8 @@ def test_any_text_gives_a_service_or_a_message(parts, gap):
         assert wanted(gap.join(parts), model="org/m")["services"]
     except HearthError as error:
         assert "- service a, " in str(error)
+
+
+def test_a_draft_s_revision_goes_with_the_draft():
+    words = "--speculative-algorithm EAGLE3 --speculative-draft-model org/d --speculative-draft-model-revision v2"
+    assert wanted(f"{SERVE} {words}")["services"][0]["draft"] == {"repo": "org/d", "revision": "v2"}
