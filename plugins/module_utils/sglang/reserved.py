@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .hicache.tier import STORAGE_DIR
+
 MODEL = "model-path"
 REVISION = "revision"
 DRAFT = "speculative-draft-model-path"
@@ -80,7 +82,7 @@ REFUSED_VARIABLES = {
     "HUGGING_FACE_HUB_TOKEN": _OFFLINE,
     "SGLANG_ADMIN_API_KEY": _OWN_KEYS,
     "SGLANG_API_KEY": _OWN_KEYS,
-    "SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR": "Each release has its own folder under hearth_cache_dir. Move that.",
+    STORAGE_DIR: "Each release has its own folder under hearth_cache_dir. Move that.",
 }
 
 # Sums and decisions are made from these. A whole number's flag -> its least value.

@@ -23,7 +23,8 @@ from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import Checkpoint, StoredRelease
 from ...provision.preflight.checks import excuse
-from ...serving.release.binding import Candidate
+from ...serving.release.binding import Binding, Candidate
+from ...serving.release.difference import differences, settings
 from ...serving.release.render import engine_flags, render
 from ...serving.release.unit import sandbox
 from ...sglang import programs, questions
@@ -35,16 +36,16 @@ AT_ONCE = 4  # each takes a gigabyte or so of the host's memory
 PORT = 30000  # nothing listens
 
 
-def check(machine: Machine, inventory: Inventory, candidates: list[Candidate]) -> list[str]:
+def check(machine: Machine, inventory: Inventory, binding: Binding, candidates: list[Candidate]) -> list[str]:
     """Raises HearthError with every refusal. Returns a warning for each release that could not be judged."""
-    if known := _known_mistakes(candidates):  # for which we have better advice than SGLang's parser has
+    if known := _known_mistakes(binding, candidates):  # for which we have better advice than SGLang's parser has
         raise _refusal(known)
     with ThreadPoolExecutor(min(AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
         answers = list(pool.map(partial(_answer, machine, inventory), candidates))
     refusals, warnings = [], []
     for candidate, answer in zip(candidates, answers):
         verdict, _space, reason = answer.partition(" ")
-        name, version = candidate.service["name"], candidate.build["version"] if candidate.build else ""
+        name, version = _label(binding, candidate), candidate.build["version"] if candidate.build else ""
         if verdict == questions.REFUSED:
             refusals.append(error("engine-checks", f"{name}: SGLang {version} says: {reason.rstrip('.')}."))
         elif verdict != questions.PASSED:
@@ -55,11 +56,19 @@ def check(machine: Machine, inventory: Inventory, candidates: list[Candidate]) -
     return [*warnings, *(f"WARNING: {each['message']}" for each in findings)]
 
 
-def _known_mistakes(candidates: list[Candidate]) -> list[str]:
+def _label(binding: Binding, candidate: Candidate) -> str:
+    """A comparison's variants share their service's name, so each is told by how it differs from the first."""
+    name = candidate.service["name"]
+    first = next(each for each in binding.candidates if each.service["name"] == name)
+    changes = differences(settings(first.identity), settings(candidate.identity))
+    return f"{name} ({'; '.join(map(str, changes))})" if changes else name
+
+
+def _known_mistakes(binding: Binding, candidates: list[Candidate]) -> list[str]:
     messages: set[str] = set()
     for candidate in candidates:
         errors = [each["message"] for each in candidate.objections if each["level"] == "error"]
-        messages.update(f"{candidate.service['name']}: {text}" for text in errors)
+        messages.update(f"{_label(binding, candidate)}: {text}" for text in errors)
     return sorted(messages)
 
 
@@ -84,12 +93,12 @@ def _answer(machine: Machine, inventory: Inventory, candidate: Candidate) -> str
 
 def _with_files_at_hand(machine: Machine, inventory: Inventory, candidate: Candidate, scratch: Path) -> Candidate:
     """A checkpoint that is still downloading is replaced by a copy of its small files."""
-    store, settings = machine.layout.checkpoints, inventory["settings"]["checkpoint"]
+    store, options = machine.layout.checkpoints, inventory["settings"]["checkpoint"]
     checkpoints = dict(candidate.identity.checkpoints)
     for number, (role, each) in enumerate(checkpoints.items()):
         if "repo" in each["spec"] and not candidate.checkpoints[role]["ready"]:
             folder = scratch / str(number) / each["spec"]["repo"]  # SGLang goes by some models' names
-            machine.checkpoints.copy_small_files(each["spec"], store, settings, make_folder(folder))
+            machine.checkpoints.copy_small_files(each["spec"], store, options, make_folder(folder))
             checkpoints[role] = Checkpoint(spec=each["spec"], path=str(folder), identity=each["identity"])
     return replace(candidate, identity=replace(candidate.identity, checkpoints=checkpoints))
 

@@ -188,7 +188,8 @@ def _check(machine: Machine, order: dict[str, Any], progress: Progress) -> JobSt
     from .engine_checks import check
 
     progress("running SGLang's own checks")
-    warnings = check(machine, order["inventory"], _unproven(machine, _bind(machine, order["inventory"])))
+    binding = _bind(machine, order["inventory"])
+    warnings = check(machine, order["inventory"], binding, _unproven(machine, binding))
     return JobStatus(verdict="nothing is refused" if warnings else "SGLang's own checks passed", lines=warnings)
 
 

@@ -82,7 +82,7 @@ class Environment:
         with ThreadPoolExecutor(1) as pool:
             recorded = pool.submit(integrity.record_new, contents)  # meanwhile, since the checks use one core
             probe.script("compile", BYTECODE, str(site / "sglang" / "srt"), *sources)
-            record = probe.examine(facts, self.folder)
+            record = probe.examine(facts)
             recorded.result()
         integrity.record_new(contents)  # an import may have written something
         if not self.like:

@@ -144,7 +144,7 @@ def build(spec: EngineSpec, folder: Path, settings: Mapping[str, Any], progress:
     if overlay:
         probe.script("compile", COMPILE, *(target for target in overlay.values() if target.endswith(".py")))
     return {
-        **probe.examine(facts, folder),
+        **probe.examine(facts),
         "image": image,
         "runtime": runtime.name,
         "runtime_path": program,

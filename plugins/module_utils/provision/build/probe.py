@@ -6,7 +6,6 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ...base.commands import run
@@ -59,7 +58,7 @@ class Probe:
         except HearthError as error:
             return {"failure": str(error)}
 
-    def examine(self, facts: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    def examine(self, facts: Mapping[str, Any]) -> dict[str, Any]:
         """Check that the build can be imported, and return its part of the record."""
         packages, command = facts["packages"], programs.serve_command(self.python, facts)
         description = self.ask()

@@ -201,7 +201,8 @@ class Proposal:
                 self.machine.node_environment(candidate.identity)
             except HearthError as failure:
                 found.append(error("nodes", str(failure)))
-            found += candidate.objections
+            said = "\n".join(self.inventory["wanted"]["notes"])  # by the controller, if it knows this version
+            found += [each for each in candidate.objections if each["level"] == "error" or each["message"] not in said]
             if build and candidate.cuda_home:
                 found += cuda.check_beside(build["packages"], self.inventory["settings"]["cuda"])
         else:

@@ -33,7 +33,7 @@ def findings(build: Mapping[str, Any], service: ServiceSpec) -> list[Finding]:
     args = {**service["args"], **service["secrets"]["args"], **dict.fromkeys(service["files"], "FILE")}
     names = [name for name in service["env"] if name not in left_out]
     pairs = [*flags.check(description, args, version), *flags.check_variables(description, names, version)]
-    found = [finding for _name, finding in pairs if finding["level"] != "info"]
+    found = [finding for _name, finding in pairs]
     for name, advice in left_out.items():
         message = f"The recipe's {name} is left out, since SGLang {version} has removed it and says: {advice}."
         found.append(Finding(level="info", code="variable-removed", message=message))

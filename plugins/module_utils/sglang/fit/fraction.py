@@ -72,13 +72,16 @@ def _decode_graphs(flags: Flags, total: int) -> float:
 
 def _captures_prefill(model: Model, flags: Flags) -> bool:
     multimodal, all_to_all = is_multimodal(model, flags), flags.text("moe-a2a-backend", "none")
+    # Until there is a build to spell them for, flags have whichever version's names they were written with.
+    if flags.on("disable-piecewise-cuda-graph") or flags.text("cuda-graph-backend-prefill") == "disabled":
+        return flags.early and flags.on("enforce-piecewise-cuda-graph")
     if flags.early:
         never = model.family in families.EARLY_WITHOUT_PREFILL_GRAPHS or flags.on(*_EARLY_NO_GRAPHS)
         return flags.on("enforce-piecewise-cuda-graph") or not (
             never or multimodal or flags.pp > 1 or all_to_all != "none"
         )
-    if backend := flags.text("cuda-graph-backend-prefill"):
-        return backend != "disabled"
+    if flags.text("cuda-graph-backend-prefill"):
+        return True
     return not (
         flags.on("disable-cuda-graph", "disable-prefill-cuda-graph", "enable-two-batch-overlap")
         or flags.pp > 1

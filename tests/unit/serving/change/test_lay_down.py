@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import servers
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import engine_checks, jobs
+from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.model.build import Integrity
 from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller, LayDown
@@ -17,7 +19,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.lay_down import lay_down
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.proposal import Proposal
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import render
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import load_releases
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import load_releases, note_observed
 
 from tests.doubles.hub import make_model
 from tests.unit.agent.samples import inventory, machine_in
@@ -125,6 +127,31 @@ def test_adapters_share_a_store_only_on_a_build_that_keeps_their_pages_apart(mac
     asked = asking(engine=engine, adapters={"a": "org/lora"}, args=args)
     found = Proposal(machine, "r", asked, FACTS, None).objections()
     assert [each["level"] for each in found if "read each other's" in each["message"]] == levels
+
+
+def test_a_build_is_asked_and_a_release_is_checked_only_while_there_is_something_to_learn(machine):
+    def kinds(**record):
+        machine.build = {**BUILD, **record}
+        binding = Proposal(machine, "r", ASKED, FACTS, None).binding
+        return [job["kind"] for job in jobs.needed(machine, ASKED, binding).values()]
+
+    answered, failed = {"flags": {"port": {}}}, {"failure": "why"}
+    assert kinds() == kinds(description=failed) == ["build", "check"]
+    assert kinds(description=answered) == ["check"]
+    machine.build = BUILD
+    lay(machine)
+    note_observed(machine, *load_releases(machine), {"start_seconds": 1})
+    assert kinds() == ["build"]
+    assert kinds(description=answered) == kinds(description=failed) == []
+
+
+def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
+    asked = asking(args={"page-size": 1})
+    asked["wanted"]["services"] += asking(args={"page-size": 3})["wanted"]["services"]
+    binding = Proposal(machine, "r", asked, FACTS, None).binding
+    monkeypatch.setattr(engine_checks, "_answer", lambda *_: "refused Odd pages.")
+    with pytest.raises(HearthError, match=r"chat \(--page-size 1 -> 3\): SGLang 0.5.23 says: Odd pages."):
+        engine_checks.check(machine, asked, binding, binding.candidates[1:])
 
 
 def test_an_engine_that_is_not_built_yet_is_no_error(machine):
