@@ -27,7 +27,8 @@ options:
   timeout:
     default: 900.0
   select:
-    default: &all
+    description: The built-in cases to run. Without it, all.
+    choices:
       - auto
       - auto-among-several
       - required
@@ -51,7 +52,6 @@ options:
       - indented-lines
       - json-stays-text
       - result-in-parts
-    choices: *all
   expect_reasoning:
     description: The model has a thinking switch, so reasoning must come with it on and not with it off.
     type: bool

@@ -22,7 +22,7 @@ def edit(host, ago):
 def test_an_edit_after_the_start_is_drift_and_a_new_build_restarts_nothing(host):
     host.clock.run(60)
     name, before = edit(host, ago=10), pids(host)
-    assert drift(host) == f"build {name} is not what was built: /env/x.py was edited"
+    assert drift(host) == "the build of SGLang 0.0.1 is not what was built: /env/x.py was edited"
     host.machine.builds.make_again(host.machine.layout, name)
     assert (site(host, A).reply, drift(host), pids(host)) == (None, "", before)
 
@@ -38,17 +38,18 @@ def test_an_engine_that_started_with_an_edit_is_drift_until_it_is_restarted(host
 def test_a_rollback_starts_an_edited_build_only_if_its_generation_is_named(host):
     site(host, BESIDE)
     host.clock.run(60)
-    name, before = edit(host, ago=10), pids(host)
+    edit(host, ago=10)
+    before = pids(host)
     with pytest.raises(HearthError, match=r"(?s)nothing was changed: .*x\.py was edited.*promote_rollback_to=N"):
         rollback(host.machine, Caller("run", "host", False, None), Rollback())
     assert pids(host) == before
     preview = rollback(host.machine, Caller("run", "host", True, None), Rollback(to=1))
-    assert f"WARNING: build {name} is not what was built" in preview["lines"][0]
+    assert "WARNING: the build of SGLang 0.0.1 is not what was built" in preview["lines"][0]
     assert host.roll_back(to=1).succeeded
     assert answerers(host) == {"a": "a0"} and "runs that edit" in drift(host)
 
 
 def test_a_missing_build_or_checkpoint_is_drift(host):
-    name = host.machine.builds.present.pop()
+    host.machine.builds.present.pop()
     host.machine.checkpoints.present.clear()
-    assert drift(host) == f"build {name} is missing or damaged\na's model checkpoint: It is missing"
+    assert drift(host) == "the build of SGLang 0.0.1 is missing or damaged\na's model checkpoint: It is missing"

@@ -7,6 +7,8 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations.pins import overlooked
 from ansible_collections.hearth.sglang.plugins.module_utils.model import release
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.client.options import Option
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import health
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.state import load_state
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import binding, matching, render, store
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.reports.generations import as_text, restart_notices
@@ -83,6 +85,7 @@ class Host:
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
+    inventory([])  # which is cached for other tests too, so it must not see the copy
     shutil.copytree(shipped.ROOT / "locks", tmp_path / "locks")
     monkeypatch.setattr(shipped, "ROOT", tmp_path)
     monkeypatch.setattr(recipes, "SHIPPED", tmp_path / "recipes")
@@ -216,3 +219,9 @@ def test_a_new_field_restarts_only_those_that_use_it(host, value, restarted):
         host.monkeypatch.setattr(module, "StoredRelease", StoredRelease)
     host.monkeypatch.setattr(Identity, "of", of)
     assert host.site() == restarted
+
+
+def test_a_gates_new_option_makes_no_new_generation(host):
+    host.monkeypatch.setitem(health.GATE.options, "later", Option("int", "It has no default."))
+    assert "later" in resolve({"sglang_services": [CHAT]})["services"][0]["gates"]["health"]
+    assert host.site() == [] and host.command.reply is None

@@ -16,6 +16,7 @@ from ...serving.change.lease import load_change, pending_notice
 from ...serving.change.planning import Snapshot
 from ...serving.change.retries import load_trouble
 from ...serving.generation.state import Generation, State, load_state, releases_of, routes_of
+from ...serving.release.difference import engine_of
 from ...serving.release.folders import edit_notice
 from ...serving.release.store import drifted_files
 from ...serving.reports import standby as notices
@@ -29,11 +30,12 @@ def _store_drift(machine: Machine, snapshot: Snapshot, live: Generation) -> list
     releases = [snapshot.stored.get(member["release"]) for member in live["services"].values()]
     ours = [each for each in releases if isinstance(each, StoredRelease)]
     builds = {name: machine.builds.inspect(layout, name) for name in sorted({each.engine["build"] for each in ours})}
+    engines = {each.engine["build"]: engine_of(each) for each in ours}
     for name, integrity in builds.items():
         if integrity.edits:
-            found.append(f"build {name} is not what was built: {integrity.describe()}")
+            found.append(f"the build of {engines[name]} is not what was built: {integrity.describe()}")
         elif machine.builds.status(layout, name) is None:
-            found.append(f"build {name} is missing or damaged")
+            found.append(f"the build of {engines[name]} is missing or damaged")
     for release in ours:
         server = snapshot.servers[release.id]
         if server.occupies and builds[release.engine["build"]].affects(server.started):

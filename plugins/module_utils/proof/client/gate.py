@@ -47,7 +47,8 @@ def own_cases(**fields: Option) -> Option:
 
 def chosen(built_in: Iterable[Mapping[str, Any]], options: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """The selected built-in cases, then the user's."""
-    return [case for case in built_in if case["name"] in options["select"]] + options["cases"]
+    names = options["select"]
+    return [case for case in built_in if names is None or case["name"] in names] + options["cases"]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ class Option:
     least: float | None = None
     most: float | None = None
     filled: bool = False  # a list that may not be empty
-    added: bool = False  # left out unless given: generations store their options, and an upgrade must make no new one
     fields: Mapping[str, Option] | None = None  # of a mapping, or of each mapping in a list
 
 
@@ -43,7 +42,7 @@ def check_table(where: str, table: Mapping[str, Option], given: Any) -> dict[str
             checked[name] = _check(f"{where}: {name}", option, given[name])
         elif option.required:
             raise HearthError(f"{where} needs '{name}'. {option.help}")
-        elif not option.added:
+        else:
             checked[name] = copy.deepcopy(option.default)
     return checked
 

@@ -89,7 +89,7 @@ def _service(service: Record, earlier: Sequence[Record]) -> Html:
         ("Aliases", _listed(items(service, "aliases"))),
         ("Recipe", service.get("recipe")),
         ("Release", service.get("release")),
-        *((f"Engine {key}", engine.get(key)) for key in ("version", "commit", "image", "build")),
+        *((f"Engine {key}", engine.get(key)) for key in ("version", "commit", "image")),
         ("Patches", _listed(items(engine, "patches"))),
         ("GPUs", words.cards_of(service)),
         ("GPU ids", _listed([gpu.get("uuid") for gpu in items(service, "gpus")])),

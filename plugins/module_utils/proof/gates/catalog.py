@@ -27,7 +27,6 @@ from . import (
     speed,
     structured,
     tool_calls,
-    tool_cases,
     vision,
 )
 
@@ -75,15 +74,13 @@ def check_options(gate: str, options: Mapping[str, Any] | None) -> dict[str, Any
             raise HearthError(f"Gate {gate}: cases that never ran cannot be waived. Raise timeout, or use skip.")
         if not isinstance(name, str) or not isinstance(reason, str) or not reason.strip():
             raise HearthError(f"Gate {gate}: the waiver of '{name}' needs a reason, which goes into the evidence.")
-    if gate == "tool_calls":
-        checked["select"] = tool_cases.as_stored(checked["select"])
     if checked["skip"]:
         return checked
-    names = [UNFINISHED, *checked.get("select", ()), *(case["name"] for case in checked.get("cases", ()))]
+    names = [UNFINISHED, *(checked.get("select") or ()), *(case["name"] for case in checked.get("cases", ()))]
     for name in names:
         if names.count(name) > 1:
             raise HearthError(f"Gate {gate} has two cases named '{name}'. Rename or remove one.")
-    if "select" in checked and len(names) == 1 and gate != "health":
+    if checked.get("select") is not None and len(names) == 1 and gate != "health":
         raise HearthError(f"Gate {gate} has no case to run. Select one, or give skip with a reason.")
     if definition.check:
         definition.check(checked)

@@ -120,7 +120,7 @@ def run(session: Session) -> None:
     with session.case("burst", f"right answers, {width} at a time") as case:
         burst(session, case, width, 2 * width)
     if session.target.kind == "chat":
-        conversation.run(session, options.get("select", conversation.USUAL), width)
+        conversation.run(session, conversation.USUAL if options["select"] is None else options["select"], width)
     if options["soak_seconds"]:
         with session.case("soak", f"right answers for {options['soak_seconds']:g} s") as case:
             while time.monotonic() < case.started + options["soak_seconds"]:
@@ -154,7 +154,6 @@ GATE = Gate(
             "The cases on ordinary chat requests to run. Without it, all but developer-role. The others always run.",
             elements="str",
             choices=conversation.NAMES,
-            added=True,
         ),
         "soak_seconds": Option("float", "Keep the burst going for this long.", 0.0, least=0),
         "cases": own_cases(

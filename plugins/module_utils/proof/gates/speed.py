@@ -197,9 +197,9 @@ GATE = Gate(
             least=0,
             most=1,
         ),
-        "concurrency": Option("int", "Also measure this many callers at once.", least=1, most=512, added=True),
-        "min_total_tok_s": Option("float", "The floor for those callers' output together.", least=0, added=True),
-        "max_ttft_p95_s": Option("float", "The most seconds to the first token for 95 % of them.", least=0, added=True),
+        "concurrency": Option("int", "Also measure this many callers at once.", least=1, most=512),
+        "min_total_tok_s": Option("float", "The floor for those callers' output together.", least=0),
+        "max_ttft_p95_s": Option("float", "The most seconds to the first token for 95 % of them.", least=0),
         "tolerance": Option(
             "float", "The fall from the best earlier speed that counts as noise, as a share.", 0.25, least=0, most=1
         ),

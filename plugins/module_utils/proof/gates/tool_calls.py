@@ -10,13 +10,13 @@ from ...base.spelling import suggest
 from ...sglang import knobs
 from ..client import values
 from ..client.fault import Fault
-from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases, select
+from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases
 from ..client.judge import WRONG_ANSWER, check_addressed, expect_calls, expect_mention
 from ..client.options import Option
 from ..client.prose import check_script
 from ..client.reply import Reply
 from ..client.session import Session, thinking_fields, user
-from .tool_cases import ACROSS_TURNS, CASES, NAMES, WEATHER, call, selected
+from .tool_cases import ACROSS_TURNS, CASES, NAMES, WEATHER, call
 
 UNUSED_RESULT = "the tool's result was not used: the model ignored it, or the chat template dropped it"
 _CHOICES = ("auto", "required", "none")
@@ -100,7 +100,7 @@ def _play(session: Session, spec: Mapping[str, Any], stream: bool) -> None:
 
 
 def run(session: Session) -> None:
-    for spec in chosen(CASES, {**session.options, "select": selected(session.options["select"])}):
+    for spec in chosen(CASES, session.options):
         thinking = spec.get("thinking") if spec in CASES else None
         with session.case(spec["name"], spec.get("answer") or spec["calls"]) as case, session.optional_switch(thinking):
             for stream in session.modes(case):
@@ -132,7 +132,7 @@ GATE = Gate(
     run,
     {
         **REQUESTS,
-        "select": select(NAMES),
+        "select": Option("list", "The built-in cases to run. Without it, all.", elements="str", choices=tuple(NAMES)),
         "modes": MODES,
         "expect_reasoning": Option(
             "bool", "The model has a thinking switch, so reasoning must come with it on and not with it off.", False

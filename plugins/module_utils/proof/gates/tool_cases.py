@@ -149,14 +149,3 @@ CASES = [
     ),
 ]
 NAMES = [case["name"] for case in CASES]
-# Generations store their gates' options, and an upgrade must make no new one. So "every case" is still stored as the
-# list that format 1 began with.
-_EVERY_CASE = NAMES[:20]
-
-
-def as_stored(select: list[str]) -> list[str]:
-    return list(_EVERY_CASE) if select == NAMES else select
-
-
-def selected(stored: list[str]) -> list[str]:
-    return NAMES if stored == _EVERY_CASE else stored

@@ -13,6 +13,7 @@ from ...model.release import AdoptedServer, Release, StoredRelease
 from ...model.specs import rendezvous
 from ...provision.gpu import occupancy
 from ..generation.state import Generation, Member, load_state, started
+from ..release.difference import engine_of
 from . import takeover
 from .lease import lock_holders
 from .model import Change
@@ -43,12 +44,12 @@ def obstacles_to_restart(machine: Machine, name: str, member: Member) -> list[st
 
 def edited_builds(machine: Machine, releases: Iterable[Release]) -> list[str]:
     """A clause for each of their builds that has been edited."""
-    names = {each.engine["build"] for each in releases if isinstance(each, StoredRelease)}
+    engines = {each.engine["build"]: engine_of(each) for each in releases if isinstance(each, StoredRelease)}
     found = []
-    for name in sorted(names):
+    for name, engine in sorted(engines.items()):
         integrity = machine.builds.inspect(machine.layout, name)
         if integrity.edits:
-            found.append(f"build {name} is not what was built: {integrity.describe()}")
+            found.append(f"the build of {engine} is not what was built: {integrity.describe()}")
     return found
 
 

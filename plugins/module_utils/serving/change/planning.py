@@ -15,6 +15,7 @@ from ..generation.state import Generation, Member, routes_of, started
 from ..planner.order import best_order
 from ..planner.plan import outages, plan
 from ..release import sleepers
+from ..release.difference import engine_of
 from ..release.sleepers import Rest, Sleeper
 from ..release.store import drifted_files, load_releases
 from .draining import limit
@@ -325,7 +326,7 @@ def why_unstartable(machine: Machine, members: Mapping[str, Member], releases: M
                 problems.append(f"{name}: {release.unit or release.container} no longer exists")
         else:
             if machine.builds.status(machine.layout, release.engine["build"]) is None:
-                problems.append(f"{name}: build {release.engine['build']} is missing or damaged")
+                problems.append(f"{name}: the build of {engine_of(release)} is missing or damaged")
             for each in release.checkpoints.values():
                 status = machine.checkpoints.status(each["spec"], machine.layout.checkpoints)
                 if not status["ready"]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.agent.test_released import id_without_the_shield, release_id
+from tests.unit.agent.test_released import release_id
 
 
 def running(service):
@@ -52,6 +52,5 @@ def test_only_a_kind_that_the_flags_do_not_imply_names_another_release(tmp_path)
 
     flag = {"is-embedding": True}
     assert named(args=flag) == named(kind="embedding")
-    assert id_without_the_shield(tmp_path, name="a", model="org/name", gpus=0, kind="embedding") == "a-0cfbaa58"
     assert named() == named(kind="chat") != named(kind="rerank")
     assert named(args=flag) != named(args=flag, kind="rerank")

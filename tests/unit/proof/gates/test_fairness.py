@@ -204,12 +204,9 @@ def test_a_cause_is_named_only_on_evidence(rewrite):
     assert "wrong answer" in failures(never_restored)["answer-replay"] and "corrupt" not in never_restored["msg"]
 
 
-def test_every_case_is_stored_as_it_was_before_there_were_more():
-    stored = check_options("tool_calls", {})["select"]
-    assert (len(stored), stored[-1]) == (20, "thinking-off")
-    assert tool_cases.selected(stored) == tool_cases.NAMES
-    assert check_options("tool_calls", {"skip": "No parser."})["select"] == stored
-    assert "select" not in check_options("health", {})
+def test_without_a_selection_every_tool_case_runs():
+    assert check_options("tool_calls", {})["select"] is None  # so a new case makes no new generation
+    assert names(run("tool_calls")) == tool_cases.NAMES
     assert names(run("tool_calls", select=["auto"])) == ["auto"]
 
 

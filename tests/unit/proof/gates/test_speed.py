@@ -111,7 +111,6 @@ def test_throughput_is_compared_only_at_the_same_concurrency():
     assert "total_tok_s" not in regressions({**before, "total_tok_s": 300, "concurrency": 8}, before, 0.25)
 
 
-def test_a_limit_on_a_load_needs_a_concurrency_and_unused_options_are_not_stored():
+def test_a_limit_on_a_load_needs_a_concurrency():
     with pytest.raises(HearthError, match="with concurrency"):
         check_options("speed", {"min_total_tok_s": 500})
-    assert "concurrency" not in check_options("speed", {})

@@ -1,5 +1,6 @@
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
+from ansible_collections.hearth.sglang.plugins.module_utils.base.files import write_record
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
 from ansible_collections.hearth.sglang.plugins.module_utils.base.system.secrets import without_login
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, identity, web
@@ -9,14 +10,17 @@ from tests.doubles import wheelhouse
 DIGEST = "sha256:" + "5" * 64
 PATCHES = [{"name": "a", "content": wheelhouse.patch("a")}, {"name": "b", "content": wheelhouse.patch("b", "a")}]
 SPEC = {"version": "0.5.23", "lock": "a==1\nb==2\n", "packages": ["c", "d"], "patches": PATCHES}
+PATCHED = {"version": "0.0.1", "patches": [{"name": "x", "content": wheelhouse.patch()}]}
 
 
-def test_ids_that_hosts_already_have_never_change():
-    assert identity.build_id({"version": "0.0.1"}) == "85983eb212c8"
-    assert (
-        identity.build_id({"version": "0.0.1", "patches": [{"name": "x", "content": wheelhouse.patch()}]})
-        == "c023181e3f98"
-    )
+def test_a_build_is_found_by_its_content_whatever_new_ones_are_called(tmp_path, monkeypatch):
+    layout = Layout(opt=tmp_path)
+    for name in ("85983eb212c8", "c023181e3f98"):  # as versions before 0.3 named them, which recorded no spec
+        write_record(layout.builds / name / "build.json", {"id": name})
+    write_record(layout.builds / "0123456789ab/build.json", {"spec": SPEC})
+    monkeypatch.setattr(identity, "build_id", lambda _spec: "f" * 12)
+    wanted = [{"version": "0.0.1"}, PATCHED, {**SPEC, "lock": "b==2\na==1"}, {**SPEC, "lock": "a==2"}]
+    assert [api.name_of(layout, spec) for spec in wanted] == ["85983eb212c8", "c023181e3f98", "0123456789ab", "f" * 12]
 
 
 def test_what_changes_nothing_installed_keeps_the_id():
