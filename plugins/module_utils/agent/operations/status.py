@@ -19,8 +19,8 @@ from ...serving.generation.state import Generation, State, load_state, releases_
 from ...serving.release.difference import engine_of
 from ...serving.release.folders import edit_notice
 from ...serving.release.store import drifted_files
-from ...serving.reports import standby as notices
 from ...serving.reports.overview import live_generation
+from ...serving.reports.standby import present_standby
 from . import generations
 
 
@@ -122,7 +122,7 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
         "evidence": last and str(machine.layout.evidence / last["id"]),
     }
     evidence = [f"Last evidence: {report['evidence']}", *machine.evidence.table(last)] if last else []
-    standby = [notices.present(machine, name, each) for name, each in snapshot.sleepers.items()]
+    standby = [present_standby(machine, name, each) for name, each in snapshot.sleepers.items()]
     return Status(status=report, lines=[*_lines(report, state), *standby, *evidence])
 
 

@@ -69,22 +69,27 @@ def notice(change: Change, cause: str) -> str:
 
 def explain(machine: Machine, release: Release, error: Exception, since: float, advise: bool) -> list[str]:
     """The lines that follow the cause. `since` is when the log may begin to bear on it."""
-    unready = isinstance(error, (Stuck, TooSlow))
     log = machine.servers.log(release, progress.LOG_LINES, since)
-    lines = [f"It was {progress.phase_in(log)}."] if unready else []
-    quoted = diagnosis.telling_lines(log, or_last=unready or isinstance(error, Crashed))[-MOST_LINES:]
-    lines += ["From its log:", *(f"  {line}" for line in quoted)] if quoted else []
-    if quoted or unready or isinstance(error, Crashed):
+    lines = []
+    if isinstance(error, (Stuck, TooSlow)):
+        lines.append(f"It was {progress.phase_in(log)}.")
+    is_the_engines = isinstance(error, (Stuck, TooSlow, Crashed))
+    quoted = diagnosis.telling_lines(log, or_last=is_the_engines)[-MOST_LINES:]
+    if quoted:
+        lines.append("From its log:")
+        for line in quoted:
+            lines.append(f"  {line}")
+    if quoted or is_the_engines:
         command = f"journalctl -u {release.unit}" if release.unit else f"{release.runtime} logs {release.container}"
         lines.append(f"The whole log, on the host: {command}")
-    advice = _advice(error, log) if advise else ""
-    return [*lines, f"What to do: {advice}"] if advice else lines
+    if advise and isinstance(error, (Rejected, Stuck, Crashed)):  # any other error names its own fix
+        lines.append(f"What to do: {_advice(error, log)}")
+    return lines
 
 
-def _advice(error: Exception, log: Sequence[str]) -> str:
-    """Any other error names its own fix."""
+def _advice(error: Rejected | Stuck | Crashed, log: Sequence[str]) -> str:
     if isinstance(error, Rejected):
         return error.advice
     if isinstance(error, Stuck):
         return f"See 'stuck while starting' in docs/troubleshooting.md, correct the service, {_AGAIN}"
-    return f"{diagnosis.advice(log)}, {_AGAIN}" if isinstance(error, Crashed) else ""
+    return f"{diagnosis.advice(log)}, {_AGAIN}"

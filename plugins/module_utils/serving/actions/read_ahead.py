@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.machine import Machine
+from ...model.plan import releases_with
 from ...model.release import Release, StoredRelease
 from ...sglang.args import has_dummy_weights
 from ..change.model import Change
@@ -34,7 +35,8 @@ def begin(machine: Machine, change: Change, releases: Mapping[str, Release]) -> 
     room = int(memory.available - SPARED * memory.total - copies)
     sizes: dict[str, int] = {}
     with suppress(HearthError, OSError):
-        for release in (releases.get(step.release or "") for step in ahead if step.action == "start"):
+        for name in releases_with(ahead, "start"):
+            release = releases.get(name)
             if isinstance(release, StoredRelease) and not has_dummy_weights(release.args):
                 sizes.update(_files(machine, release))
         parts = first_bytes(sizes, room)
@@ -47,7 +49,7 @@ def begin(machine: Machine, change: Change, releases: Mapping[str, Release]) -> 
 
 
 def _files(machine: Machine, release: StoredRelease) -> dict[str, int]:
-    """In the order in which SGLang loads them."""
+    """The size of each of its checkpoints' files, in the order in which SGLang loads them."""
     sizes: dict[str, int] = {}
     for each in release.checkpoints.values():
         files = machine.checkpoints.describe(each["spec"], machine.layout.checkpoints, {})["files"]

@@ -59,7 +59,9 @@ def own_change(machine: Machine, run: str) -> Change:
 
 def pending_change(machine: Machine) -> Change | None:
     change = load_change(machine)
-    return change if change and change.pending and change.seconds_left(machine.clock) > 0 else None
+    if change and change.pending and change.seconds_left(machine.clock) > 0:
+        return change
+    return None
 
 
 def pending_notice(machine: Machine, change: Change) -> Pending:
@@ -136,7 +138,7 @@ def take_over(machine: Machine, run: str) -> Iterator[Change | None]:
     while True:
         change = load_change(machine)
         if change and change.run == GUARD:
-            machine.interrupt_guard()  # a person outranks it: it may be waiting on an engine that never comes up
+            machine.interrupt_guard()  # a person comes first: it may be waiting on an engine that never comes up
         with acting(machine, patience=3):
             change = load_change(machine)
             if not change or change.pending or change.run in (GUARD, run) or change.seconds_left(machine.clock) < 1.5:

@@ -106,7 +106,8 @@ def _route(machine: Machine, release: Release) -> Route:
         key=machine.servers.key(release),
         refused=refused_paths(version, release.kind),
     )
-    if names := adapters_of(release):
+    names = adapters_of(release)
+    if names:
         route["adapters"] = names
         route["adapter_paths"] = adapter_paths(version)
     return route

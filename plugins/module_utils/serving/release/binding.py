@@ -59,7 +59,8 @@ class Binding:
     ) -> None:
         self._machine, self._settings, self._facts = machine, asked["settings"], facts
         self._refresh, self._matcher = asked["update_pins"], Matcher(load_releases(machine), serving)
-        self._known = {**({} if self._refresh else pins), **asked["pins"]}
+        self._known = {} if self._refresh else dict(pins)
+        self._known.update(asked["pins"])
         self.pins = pins_of(asked["wanted"]["supplied"])
         self.kept_pins: dict[str, str] = {}  # those that a running service relies on, and the fleet must follow
         self.trees: dict[str, str] = {}  # pins that no generation keeps, and no other host shares
@@ -87,33 +88,50 @@ class Binding:
         return self._integrity.get(name, Integrity())
 
     def _candidate(self, written: ServiceSpec) -> Candidate:
-        machine, gpus = self._machine, self._gpus(written["gpus"], needed=written["state"] == "started")
+        machine = self._machine
+        gpus = self._gpus(written["gpus"], needed=written["state"] == "started")
         engine = self._engine(written["engine"])
-        name = machine.builds.name_of(machine.layout, engine) if is_pinned(engine) else "unresolved"
-        build = machine.builds.status(machine.layout, name) if is_pinned(engine) else None
+        build_id, build = "unresolved", None
+        if is_pinned(engine):
+            build_id = machine.builds.name_of(machine.layout, engine)
+            build = machine.builds.status(machine.layout, build_id)
         service = spelling.spelt_for(build, written)
         if gpus != ["all"]:  # which is what is left of `all` until there is a driver
             service = {**service, "args": with_tp_size(service["args"], len(gpus))}
-        asked = {"model": service["checkpoint"], "draft": service["draft"]}
-        asked.update({ROLE + name: spec for name, spec in service["adapters"].items()})
-        found = {role: self._checkpoint(spec) for role, spec in asked.items() if spec}
-        on_toolkit = service["device"] == "cuda" and "image" not in engine
-        cuda_home = machine.cuda_home(self._settings["cuda"]) if on_toolkit else None
-        version = engine.get("version") or (build["version"] if build else None)
-        sizing = cache_size.size(
-            service, gpus, version, found, machine.layout.checkpoints, self._settings["checkpoint"]
-        )
-        service = sizing.service if sizing else service
+        found = self._checkpoints(service)
+        cuda_home = None
+        if service["device"] == "cuda" and "image" not in engine:
+            cuda_home = machine.cuda_home(self._settings["cuda"])
+        version = engine.get("version")
+        if build and not version:
+            version = build["version"]
+        store = machine.layout.checkpoints
+        sizing = cache_size.size(service, gpus, version, found, store, self._settings["checkpoint"])
+        if sizing:
+            service = sizing.service
         used = {role: checkpoint_of(machine, each) for role, each in found.items()}
+        wanted = Identity.of(service, gpus, build_id, used, cuda_home)
         if service["cluster"] and not service["own_rendezvous_port"]:
-            address = self._rendezvous(service["cluster"], Identity.of(service, gpus, name, used, cuda_home), build)
+            address = self._rendezvous(service["cluster"], wanted, build)
             service = cast(ServiceSpec, {**service, **meeting_at(address, service["cluster"], service["args"])})
-        identity = self._matcher.ours(Identity.of(service, gpus, name, used, cuda_home), build)
+            wanted = Identity.of(service, gpus, build_id, used, cuda_home)
+        identity = self._matcher.ours(wanted, build)
         identity.engine.update(describe_engine(engine, build))
-        if build and service["state"] == "started":
-            self._judge(service, build)
-        objections = spelling.findings(build, written) if build else []
-        return Candidate(service, engine, name, build, found, cuda_home, identity, sizing, objections)
+        candidate = Candidate(service, engine, build_id, build, found, cuda_home, identity, sizing)
+        if build:
+            if service["state"] == "started":
+                self._judge(service, build)
+            candidate.objections = spelling.findings(build, written)
+        return candidate
+
+    def _checkpoints(self, service: ServiceSpec) -> dict[str, FoundCheckpoint]:
+        """Its model, and any draft and adapters, by role."""
+        found = {"model": self._checkpoint(service["checkpoint"])}
+        if service["draft"]:
+            found["draft"] = self._checkpoint(service["draft"])
+        for name, spec in service["adapters"].items():
+            found[ROLE + name] = self._checkpoint(spec)
+        return found
 
     def _judge(self, service: ServiceSpec, build: Build) -> None:
         """Say what the controller could not, since it did not know this build."""
@@ -121,9 +139,10 @@ class Binding:
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
 
     def _rendezvous(self, cluster: Cluster, wanted: Identity, build: Mapping[str, Any] | None) -> str:
-        """The default port is a hash, which a later collection may work out otherwise. That alone is no change."""
+        """Pin where the ranks meet. The default port is a hash, which a later collection may work out otherwise."""
         name = f"rendezvous {wanted.service} {cluster['address']}"
-        if kept := self._matcher.rendezvous_in_use(wanted, build):
+        kept = self._matcher.rendezvous_in_use(wanted, build)
+        if kept:
             self.kept_pins[name] = kept
         self.pins[name] = self._known.get(name) or kept or cluster["address"]
         return self.pins[name]
@@ -134,7 +153,8 @@ class Binding:
         try:
             uuids, pins = select.pin(asked, self._facts, self.gpu_pins)
         except HearthError as failure:
-            self.gpu_problems += [str(failure)] if needed else []
+            if needed:
+                self.gpu_problems.append(str(failure))
             listed: list[Any] = [asked] if isinstance(asked, str) else asked
             return [self.gpu_pins.get(str(gpu), str(gpu)) for gpu in listed]
         self.gpu_pins.update(pins)
@@ -145,8 +165,10 @@ class Binding:
             return spec
         if "path" in spec:
             return self._tree(spec)
-        key = "image" if "image" in spec else "ref"
-        name = f"image {spec['image']}" if "image" in spec else f"git {without_login(spec['git'])} {spec.get('ref')}"
+        if "image" in spec:
+            key, name = "image", f"image {spec['image']}"
+        else:
+            key, name = "ref", f"git {without_login(spec['git'])} {spec.get('ref')}"
         if name not in self._known:
             pinned = self._machine.builds.pin(spec, self._machine.layout, self._settings["sglang_build"], self._refresh)
             if not is_pinned(pinned):
@@ -156,7 +178,7 @@ class Binding:
         return cast(EngineSpec, {**spec, key: self._known[name]})
 
     def _tree(self, spec: EngineSpec) -> EngineSpec:
-        """Pinned for one run only, so that an edit during the run belongs to the next."""
+        """Pin a working tree for this run only, so that an edit during the run belongs to the next."""
         name = f"tree {spec['path']} {spec.get('kernels')}"
         if name not in self._known:
             pinned = self._machine.builds.pin(spec, self._machine.layout, self._settings["sglang_build"], False)

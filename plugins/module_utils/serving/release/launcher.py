@@ -22,7 +22,7 @@ from ...provision.gpu import smi
 from ...provision.gpu.wait import QUERY_TIMEOUT
 from ...sglang.share import Share
 
-WORD = "share"  # of guard/main.py
+WORD = "share"  # of agent/main.py
 SHARE_VARIABLE = "HEARTH_GPU_SHARE"
 PAUSE, REPORT_EVERY = 0.25, 2  # seconds. A start that logs nothing counts as stuck.
 
@@ -38,13 +38,12 @@ def words(layout: Layout, share: Share, port: int, uuids: Sequence[str]) -> list
 
 
 def main(given: Sequence[str]) -> None:
-    """Returns only by raising."""
+    """Wait for the turn, work out the share's size, and become the engine. It returns only by raising."""
     end = given.index("--")
-    (fraction, kind, port, *names), engine = given[:end], given[end + 1 :]
-    share, turns = (
-        Share(float(os.environ[SHARE_VARIABLE]), float(fraction), kind == "replicas"),
-        sorted(map(Path, names)),
-    )
+    fraction, kind, port, *names = given[:end]
+    engine = given[end + 1 :]
+    share = Share(float(os.environ[SHARE_VARIABLE]), float(fraction), kind == "replicas")
+    turns = sorted(map(Path, names))
     for turn in turns:
         _take(turn)
     sizing = share.size(_settled([turn.name for turn in turns]))
@@ -59,13 +58,16 @@ def main(given: Sequence[str]) -> None:
 
 
 def _take(turn: Path) -> None:
-    """The descriptor is never closed, and does not outlive an exec."""
-    descriptor, began, told = os.open(turn, os.O_RDONLY), time.monotonic(), 0.0
+    """Wait for a card's lock. Its descriptor is never closed, and does not outlive an exec."""
+    descriptor = os.open(turn, os.O_RDONLY)
+    began = time.monotonic()
+    told = 0.0
     while True:
         try:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if (now := time.monotonic()) >= told + REPORT_EVERY:
+            now = time.monotonic()
+            if now >= told + REPORT_EVERY:
                 print(f"Waiting for another engine to load on {turn.name}: {now - began:.0f} s.", flush=True)
                 told = now
             time.sleep(PAUSE)
@@ -96,9 +98,10 @@ def _read(uuids: Sequence[str]) -> list[Card]:
 
 
 def _leave_a_holder(port: int) -> None:
-    """It is no child of the engine, which may take a child's end for a crash."""
+    """Fork a process that holds the turn. It is no child of the engine, which may take a child's end for a crash."""
     engine_pid = os.getpid()
-    if child := os.fork():
+    child = os.fork()
+    if child:
         os.waitpid(child, 0)
         return
     try:

@@ -14,7 +14,7 @@ from ...sglang.spelling import canonical
 
 
 class Matcher:
-    """`serving` are the ids to prefer, where today's code finds several stored releases alike."""
+    """Names wanted releases after the stored ones that they equal. Of several, it prefers those in `serving`."""
 
     def __init__(self, stored: Mapping[str, Release], serving: Collection[str]) -> None:
         self._stored = sorted(stored.values(), key=lambda each: each.id not in serving)
@@ -22,7 +22,7 @@ class Matcher:
         self._serving = [each for each in self._stored if each.id in serving]
 
     def ours(self, wanted: Identity, build: Mapping[str, Any] | None) -> Identity:
-        """With the id of the stored release that it is, or else with one that no stored release has."""
+        """The release with the id of the stored one that it equals, or else with one that no stored release has."""
         name = self._id(wanted, build)
         return wanted if name == wanted.id else wanted.named(name)
 
@@ -56,7 +56,7 @@ def meeting_at(address: str, cluster: Cluster, args: Mapping[str, Any]) -> dict[
 
 
 def _normalised(release: Named, build: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Flags are spelt as the wanted build takes them. A release with another build differs anyway."""
+    """A release's content, with flags spelt as the wanted build takes them. One of another build differs anyway."""
     found = content(release)
     if isinstance(release, Identity):
         description = description_of(build)

@@ -16,8 +16,7 @@ from ...base.system.systemd import command_line, environment_file
 from ...model.config import HostConfig
 from ...model.release import Identity, Named, OwnedFile, StoredRelease
 from ...provision.build.launch import cuda_runtime, launch
-from ...sglang import share as budget
-from ...sglang import startup
+from ...sglang import share, startup
 from ...sglang.flags import to_argv
 from ...sglang.hicache import tier
 from ...sglang.keys import key_file
@@ -67,23 +66,27 @@ def render(
     args = engine_flags(folder, candidate, port)
     secret_args = {flag: args[flag] for flag in release.secrets["args"] if flag in args}
     args = {flag: value for flag, value in args.items() if flag not in secret_args}
-    files.update({path: for_engine(text) for path, text in shield.files(folder, release, key, secret_args).items()})
+    for path, text in shield.files(folder, release, key, secret_args).items():
+        files[path] = for_engine(text)
     for flag, file in candidate.service["files"].items():
         files[args[flag]] = for_engine(file["content"])
 
-    caches, env = [str(layout.cache / "jit" / candidate.build_id)], {**release.env, **release.secrets["env"]}
+    caches = [str(layout.cache / "jit" / candidate.build_id)]
+    env = {**release.env, **release.secrets["env"]}
     if tier.is_on_disk(args):
         caches.append(str(Path(env.get(tier.STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
         env[tier.STORAGE_DIR] = caches[-1]
     readable = [str(folder), *(each["path"] for each in release.checkpoints.values())]
     mounts = {"ro": readable, "rw": caches}
-    if has_saver(args) and build["kind"] != "image" and (runtime := cuda_runtime(build, candidate.cuda_home)):
-        env["LD_PRELOAD"] = ":".join(filter(None, [env.get("LD_PRELOAD"), runtime]))
+    if has_saver(args) and build["kind"] != "image":
+        runtime = cuda_runtime(build, candidate.cuda_home)
+        if runtime:
+            env["LD_PRELOAD"] = ":".join(filter(None, [env.get("LD_PRELOAD"), runtime]))
     before = []
     if release.gpu_share:
-        share = budget.Share.of(release.gpu_share, args)
-        before = agent_command(layout, *launcher.words(layout, share, port, release.gpus))
-        budget.prepare(args, env)
+        own_share = share.Share.of(release.gpu_share, args)
+        before = agent_command(layout, *launcher.words(layout, own_share, port, release.gpus))
+        share.prepare(args, env)
         env[launcher.SHARE_VARIABLE] = str(release.gpu_share)
     guarded = {**build, "command": shield.inside(folder, build)}
     process = launch(guarded, release.unit, to_argv(args), env, release.gpus, mounts, candidate.cuda_home, caches[0])
@@ -116,14 +119,19 @@ def render(
         as_root=process["as_root"],
         gpu_names={},
     )
-    stored.engine = {**release.engine, **{name: build.get(name) for name in ("version", "commit", "image")}}
+    stored.engine = {
+        **release.engine,
+        "version": build["version"],
+        "commit": build.get("commit"),
+        "image": build.get("image"),
+    }
     if build["kind"] == "image":
         return replace(stored, container=release.unit.removesuffix(".service"), runtime=build["runtime"] or "")
     return stored
 
 
 def revised(config: HostConfig, release: StoredRelease, wanted: Named | None = None) -> StoredRelease:
-    """With today's values of what is no part of its name, and can change under a running engine."""
+    """The release with today's values of what is no part of its name, and can change under a running engine."""
     path = str(config.layout.units / release.unit)
     files = {name: file.copy() for name, file in release.files.items()}
     files[path]["content"] = with_stop_timeout(files[path]["content"], config.stop_timeout)

@@ -35,7 +35,7 @@ if __name__ == "__main__":
 
 
 def files(folder: Path, release: Identity, key: str, secret_args: dict[str, Any]) -> dict[str, str]:
-    """By path."""
+    """The text of each of the shield's files, by path."""
     from ...sglang.shield import entry  # with asyncio, which a survey does not need
 
     only, most_bytes = media_limits(release.args)

@@ -35,8 +35,9 @@ def choose(
     estimate: Estimate,
     room: bool = False,
 ) -> Choice:
-    """`cards` are the old release's, and `taken` are those that other services want, or that must be idle.
+    """Choose how the old release waits while the new one serves.
 
+    `cards` are the old release's, and `taken` are those that other services want, or that must be idle.
     `room` says that its share fits beside all that is wanted.
     """
     successor = new.identity.id
@@ -70,7 +71,7 @@ def choose(
 
 
 def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Card]) -> int:
-    """Bytes on each card, a draft model's included."""
+    """The bytes of weights on each card, a draft model's included."""
     from ...sglang.fit import api as fit
 
     store = machine.layout.checkpoints
@@ -80,8 +81,10 @@ def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Card]) ->
 
 
 def _keeps(alone: Mapping[str, Any], beside: Mapping[str, Any], share: float) -> bool:
-    def troubles(estimate: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """Whether the successor keeps this share of its pools beside a sleeper, and has no new finding."""
+
+    def codes(estimate: Mapping[str, Any]) -> set[tuple[str, str]]:
         return {(finding["code"], finding["level"]) for finding in estimate["findings"]}
 
     pools = all((beside.get(key) or 0) >= share * (alone.get(key) or 0) for key in ("kv_tokens", "state_pool_bytes"))
-    return pools and troubles(beside) <= troubles(alone)
+    return pools and codes(beside) <= codes(alone)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ _UNASKED_END = '[ -n "$MAINPID" ] || { echo "The engine ended unasked: $EXIT_COD
 
 
 def with_stop_timeout(text: str, seconds: float) -> str:
-    """A unit's text, of this version or an earlier one. To systemd, 0 would mean no limit."""
+    """Set the stop timeout in a unit's text, of this version or an earlier one. To systemd, 0 would mean no limit."""
     return re.sub(r"(?m)^TimeoutStopSec=.*$", f"TimeoutStopSec={max(1, math.ceil(seconds))}", text)
 
 
@@ -47,7 +47,7 @@ def render_unit(
     service: str | None = None,
     has_callers: bool = True,
 ) -> str:
-    """`launch` is from engine.launch. The unit has no [Install]: at boot the guard starts what is committed.
+    """The text of a release's unit. It has no [Install]: at boot the guard starts what is committed.
 
     It does not start, or start again after a crash, while the file `unless` exists.
     """
@@ -62,14 +62,8 @@ def render_unit(
         "",
         "[Service]",
         "Type=exec",
-        # The first file holds what is worked out at each start; the release's own values win.
-        *(f"EnvironmentFile={'-' * (n == 0)}{str(path).replace('%', '%%')}" for n, path in enumerate(env_files)),
-        *(["ExecCondition=" + command_line(["/bin/sh", "-c", '[ ! -e "$0" ]', str(unless)])] if unless else []),
-        *(["ExecStartPre=" + command_line(launch["start_pre"])] if launch.get("start_pre") else []),
-        "ExecStart=" + command_line(launch["argv"]),
-        "SuccessExitStatus=SIGKILL 137",
-        "ExecStop=" + command_line(["/bin/sh", "-c", _UNASKED_END]),
-        *(["ExecStopPost=-" + command_line(launch["stop_post"])] if launch.get("stop_post") else []),
+        *_environment_lines(env_files),
+        *_command_lines(launch, unless),
         "# SGLang can exit with status 0 after a worker crashed.",
         "Restart=always",
         "RestartSec=3",
@@ -87,6 +81,26 @@ def render_unit(
     if not launch["as_root"]:
         lines += sandbox(read_only, writable, groups)
     return "\n".join(lines) + "\n"
+
+
+def _environment_lines(env_files: Sequence[Path]) -> Iterator[str]:
+    """Name the files. The first holds what is worked out at each start, and may be missing; later ones win."""
+    optional = "-"
+    for path in env_files:
+        yield f"EnvironmentFile={optional}{str(path).replace('%', '%%')}"
+        optional = ""
+
+
+def _command_lines(launch: dict[str, Any], unless: Path | None) -> Iterator[str]:
+    if unless:
+        yield "ExecCondition=" + command_line(["/bin/sh", "-c", '[ ! -e "$0" ]', str(unless)])
+    if launch.get("start_pre"):
+        yield "ExecStartPre=" + command_line(launch["start_pre"])
+    yield "ExecStart=" + command_line(launch["argv"])
+    yield "SuccessExitStatus=SIGKILL 137"
+    yield "ExecStop=" + command_line(["/bin/sh", "-c", _UNASKED_END])
+    if launch.get("stop_post"):
+        yield "ExecStopPost=-" + command_line(launch["stop_post"])
 
 
 def sandbox(read_only: Sequence[str], writable: Sequence[str], groups: Sequence[str]) -> list[str]:

@@ -18,6 +18,12 @@ def outage_lengths(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[
     return found
 
 
+def interruptions(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[str, str]:
+    """The lengths of a promotion's outages, which last until the gates have passed."""
+    lengths = outage_lengths(snapshot, plan, leaving)
+    return {alias: f"{text}, plus its gates" for alias, text in lengths.items()}
+
+
 def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[str]) -> str:
     """How long it takes to make room for these releases, and to start or wake them."""
     machine = snapshot.machine

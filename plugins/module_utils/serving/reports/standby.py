@@ -30,7 +30,7 @@ def _manner(rest: Rest) -> str:
     return f"asleep with {human_bytes(rest['copy'])} of weights in host memory"
 
 
-def planned(machine: Machine, release_id: str, choice: Choice, rests: bool, wakes: bool) -> str:
+def planned_standby(machine: Machine, release_id: str, choice: Choice, rests: bool, wakes: bool) -> str:
     """Say whether a release will wait on standby, and how or why not.
 
     `rests` is whether the planner found room for it; `wakes`, whether its successor is itself woken.
@@ -54,6 +54,6 @@ def planned(machine: Machine, release_id: str, choice: Choice, rests: bool, wake
     return f"NO STANDBY: {release_id} is stopped, and a rollback starts it cold, because {why}."
 
 
-def present(machine: Machine, release_id: str, sleeper: Sleeper) -> str:
+def present_standby(machine: Machine, release_id: str, sleeper: Sleeper) -> str:
     now = {"falling": "falling asleep", "waking": "waking", "resting": _manner(sleeper.rest)}[sleeper.phase]
     return f"Standby: {release_id} is {now}, and ends in {_duration(sleeper.until - machine.clock.monotonic())}."

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...base.errors import HearthError
 from ...base.progress import Progress
 from ...model.attempt import Attempt
+from ...model.findings import errors_in
 from ...model.machine import Machine
 from ...model.plan import Action
 from ...model.protocol import Inventory
@@ -39,20 +40,22 @@ LOG_LINES = 400
 
 
 def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Progress) -> str:
-    """Returns its verdict, or raises HearthError if the real start would fail too."""
+    """Rehearse a service. Returns the verdict, or raises HearthError if the real start would fail too."""
     proposal = Proposal(machine, "", inventory, machine.cards.facts(probe=False), pending_change(machine))
     candidate = next((each for each in proposal.binding.candidates if each.service["name"] == service), None)
     if candidate is None or candidate.build is None or proposal.binding.gpu_problems:
         return "The rehearsal was left out, because the engine or the driver is not in place yet."
-    if wrong := [each["message"] for each in candidate.objections if each["level"] == "error"]:
-        raise _stop(Cause.FLAG, " ".join(wrong))
+    wrong = errors_in(candidate.objections)
+    if wrong:
+        raise _would_fail(Cause.FLAG, " ".join(wrong))
     try:
         _clear_earlier(machine, proposal)
         (release,) = render_all(machine, proposal, [_with_dummy_weights(machine, candidate)])
     except HearthError as error:
         return _proved_nothing(str(error))
-    if obstacle := _obstacle(machine, proposal, release):
-        return f"The rehearsal was left out, because {obstacle}."
+    why_not = _why_no_room(machine, proposal, release)
+    if why_not:
+        return f"The rehearsal was left out, because {why_not}."
     began = machine.clock.time()
     try:
         return _run(machine, proposal, candidate, release, progress)
@@ -70,7 +73,7 @@ def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Pro
     cause, quote = diagnose(log)
     where = f"Its log: journalctl -u {release.unit}"
     if cause:
-        raise _stop(cause, f"{quote}\n{where}\nWhat to do: {advice(log)}.")
+        raise _would_fail(cause, f"{quote}\n{where}\nWhat to do: {advice(log)}.")
     return _proved_nothing(f"The engine died, and the dummy weights may be to blame. {quote} {where}")
 
 
@@ -82,7 +85,7 @@ def _log_if_it_died(machine: Machine, release: StoredRelease, since: float) -> l
     return machine.servers.log(release, LOG_LINES, since)
 
 
-def _stop(cause: Cause, detail: str) -> HearthError:
+def _would_fail(cause: Cause, detail: str) -> HearthError:
     return HearthError(
         f"The rehearsal found {cause.value}, which the real start would meet too. {detail}\n"
         "Nothing that serves was touched, and the download goes on. Correct the service and run again, "
@@ -103,7 +106,9 @@ def _with_dummy_weights(machine: Machine, candidate: Candidate) -> Candidate:
     for role, each in real.checkpoints.items():
         if each["spec"].get("adapter"):
             continue
-        path = each["path"] if candidate.checkpoints[role]["ready"] else str(machine.layout.releases / name / role)
+        path = each["path"]
+        if not candidate.checkpoints[role]["ready"]:
+            path = str(machine.layout.releases / name / role)
         checkpoints[role] = Checkpoint(spec=each["spec"], path=path, identity=name)  # which names its own disk tier
     identity = replace(rehearsal, args=args, checkpoints=checkpoints)
     return replace(candidate, identity=identity)
@@ -117,22 +122,25 @@ def _clear_earlier(machine: Machine, proposal: Proposal) -> None:
             _end(machine, release)
 
 
-def _obstacle(machine: Machine, proposal: Proposal, release: StoredRelease) -> str | None:
+def _why_no_room(machine: Machine, proposal: Proposal, release: StoredRelease) -> str | None:
     snapshot = Snapshot(machine, [release, *(server for _spec, server in proposal.binding.adopted)])
-    if others := in_the_way(snapshot, release):
+    others = in_the_way(snapshot, release)
+    if others:
         return f"{' and '.join(others)} would have to stop for it"
-    return "its cards are not free" if cards.occupied(machine, release) else None
+    if cards.occupied(machine, release):
+        return "its cards are not free"
+    return None
 
 
 def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: StoredRelease, progress: Progress) -> str:
     store, settings = machine.layout.checkpoints, proposal.inventory["settings"]["checkpoint"]
-    awaited = {
-        role: each["spec"] for role, each in release.checkpoints.items() if not candidate.checkpoints[role]["ready"]
-    }
     progress("fetching the configuration and the tokenizer")
     save_release(machine, release)  # first, since its record shows whose the copies are
-    for role, spec in awaited.items():
-        machine.checkpoints.copy_small_files(spec, store, settings, Path(release.checkpoints[role]["path"]))
+    awaited = []
+    for role, checkpoint in release.checkpoints.items():
+        if not candidate.checkpoints[role]["ready"]:
+            awaited.append(checkpoint["spec"])
+            machine.checkpoints.copy_small_files(checkpoint["spec"], store, settings, Path(checkpoint["path"]))
     machine.servers.reload()
     change = _unstored_change(machine)
     start = _step(machine, change, "start", release)
@@ -148,7 +156,7 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
         if machine.clock.monotonic() > look_at:
             progress(f"starting with dummy weights: {phase(machine, release)}")
             look_at = machine.clock.monotonic() + 10
-        if all(machine.checkpoints.status(spec, store)["ready"] for spec in awaited.values()):
+        if all(machine.checkpoints.status(spec, store)["ready"] for spec in awaited):
             return "The rehearsal was cut short, because the real weights have arrived."
         perform(start)
     seconds = machine.clock.monotonic() - start.cursor["wait"]["began"]
@@ -167,7 +175,7 @@ def _end(machine: Machine, release: StoredRelease) -> None:
 
 
 def _unstored_change(machine: Machine) -> Change:
-    """A rehearsal takes no lease and leaves no evidence, so its change lives only in this process."""
+    """A change that lives only in this process, since a rehearsal takes no lease and leaves no evidence."""
     return Change("", "rehearsal", load_state(machine).current, [], Attempt())
 
 

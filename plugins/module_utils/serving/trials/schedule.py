@@ -127,7 +127,7 @@ class Schedule:
         live = self.live
         if live is None:
             return {}
-        cards = [gpu for gpu in self.facts["gpus"] if gpu["uuid"] in live.gpus]
+        cards = self.proposal.cards_of(live)
         deepest: dict[str, Rest] = {}
         for _trial, candidate in entries:
             if set(live.gpus).isdisjoint(candidate.identity.gpus):
