@@ -15,7 +15,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine.real i
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.model.config import HostConfig
 from ansible_collections.hearth.sglang.plugins.module_utils.model.release import AdoptedServer
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.prove import direct_target
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.checks import direct_target
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.unit import render_unit
 
 ENGINE = Path(__file__).parents[1] / "doubles/engine.py"

@@ -172,9 +172,10 @@ class Checkpoints(Part):
 
     def status(self, pinned, store):
         if folder := pinned.get("path"):
-            return {"ready": True, "path": folder, "identity": f"folder@{self.editions.get(folder, 0)}"}
+            return {"ready": True, "path": folder, "identity": f"folder@{self.editions.get(folder, 0)}", "problem": ""}
         path = f"{store}/{pinned['repo']}"
-        return {"ready": path in self.present, "path": path, "identity": pinned["repo"], "problem": "It is missing."}
+        problem = "" if path in self.present else "It is missing."
+        return {"ready": not problem, "path": path, "identity": pinned["repo"], "problem": problem}
 
     def describe(self, pinned, store, settings):
         files = [{"path": "model.safetensors", "size": WEIGHTS}]

@@ -21,7 +21,7 @@ from .files import FORMAT, digest
 Record = dict[str, Any]
 
 _STATE_KEYS = {"left": "rolled_back_from", "left_services": "rolled_back_services"}
-_CHANGE_KEYS = {"lives": "invocations"}
+_CHANGE_KEYS = {"lives": "invocations", "left": "stay_stopped"}
 _EVERY_TOOL_CASE = "655d32e4e651"  # the digest of the twenty names that stood for all cases
 _BUILD_INPUTS = (
     "version",

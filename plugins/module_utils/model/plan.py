@@ -87,7 +87,7 @@ class Goal:
     proven: frozenset[str] = frozenset()  # need no gates, if they are running
     spare: frozenset[str] = frozenset()  # may stay loaded or asleep, unless they are in the way
     standby: Mapping[str, int] = field(default_factory=dict)  # are to wait, if there is room -> what sleeping takes
-    sociable: frozenset[str] = frozenset()  # may load at the same time as each other
+    concurrent: frozenset[str] = frozenset()  # may load at the same time as each other
 
 
 @dataclass(frozen=True)

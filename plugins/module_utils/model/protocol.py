@@ -161,7 +161,7 @@ class Report(TypedDict):
     notes: list[str]  # what the engines did unasked
 
 
-class Stepped(Done):
+class StepResult(Done):
     more: bool  # the step has paused to report: ask for it again
     report: Report | None  # this and `overview` come with the step that commits, or that holds for approval
     overview: Overview | None
@@ -263,7 +263,7 @@ class Approve(Request[Opened]):
 
 
 @dataclass
-class DoStep(Request[Stepped]):
+class DoStep(Request[StepResult]):
     index: int
 
 

@@ -111,7 +111,7 @@ def test_a_build_that_is_made_anew_keeps_what_lies_beside_it(host):
         raise KeyError
     assert notes.exists() and (notes.parent / "env" / MARK).exists()
     host.build(BUILDS[LIVE])
-    assert notes.read_text() == "mine" and not store.aside(notes.parent).exists()
+    assert notes.read_text() == "mine" and not store.replaced_folder(notes.parent).exists()
 
 
 def linked_files(host, mine):

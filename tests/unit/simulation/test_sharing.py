@@ -5,7 +5,7 @@ import random
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.model.baseline import Baseline
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import ReadStatus
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import planning, prove
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import checks, planning
 
 from tests.simulation.ending import converge
 from tests.simulation.inventory import Service
@@ -159,7 +159,7 @@ def test_speed_is_held_to_earlier_ones_unless_a_neighbour_worked(host, monkeypat
     monkeypatch.setattr(host.machine.engines, "run_gate", slow)
     engines(host)["b0"].streams += [host.clock.now + 100] * busy
     member = {"aliases": ["a"], "gates": {"speed": {}}}
-    (check,) = prove.gates(host.machine, engines(host)["a0"].release, member, "direct", [Baseline("before", {})])
+    (check,) = checks.gates(host.machine, engines(host)["a0"].release, member, "direct", [Baseline("before", {})])
     result = check()
     assert result["status"] == status and ("worked on the same card" in result["msg"]) == busy
 

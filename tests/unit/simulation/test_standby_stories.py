@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import standby as guard_standby
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import standby
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import prove, routing
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import checks, routing
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
 
 from tests.simulation.ending import converge
@@ -116,7 +116,7 @@ def test_the_witness_sees_a_probe_of_a_sleeper(host):
 def test_the_witness_sees_a_sleeper_routed_without_a_completion(host, monkeypatch):
     site(host, A2)
     monkeypatch.setattr(standby, "wake", lambda *_: [])
-    monkeypatch.setattr(prove, "liveness", lambda *_: [])
+    monkeypatch.setattr(checks, "liveness", lambda *_: [])
     host.roll_back(reach=("seconds", 10))
     assert broken(host) >= {"a sleeper was routed", "unproven: routed before it answered"}
 

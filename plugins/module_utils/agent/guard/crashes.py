@@ -7,8 +7,8 @@ from contextlib import suppress
 from ...model.machine import Machine, Server
 from ...model.plan import Step
 from ...model.release import Release
-from ...serving.change.lease import Busy, acting, load_change
-from ...serving.change.retries import Trouble, load_trouble, note_given_up
+from ...serving.change.lease import Busy, host_lock, load_change
+from ...serving.change.retries import PendingRetry, load_retry, note_given_up
 from ...serving.change.routing import current_routes, reroute
 from .notify import notify
 
@@ -23,7 +23,7 @@ class Crashes:
     def note(self, release: Release, server: Server) -> None:
         """`server` is dead, or loading again."""
         if self._aliases(release) or self._is_news(release, server):
-            with suppress(Busy), acting(self.machine, patience=0):
+            with suppress(Busy), host_lock(self.machine, patience=0):
                 now = self.machine.servers.inspect(release)
                 if load_change(self.machine) is None and now[:2] == server[:2]:
                     self._note(release, server)
@@ -32,7 +32,7 @@ class Crashes:
         return [alias for alias, owner in current_routes(self.machine).items() if owner == release.id]
 
     def _is_news(self, release: Release, server: Server) -> bool:
-        return server.gave_up and release.id not in (load_trouble(self.machine) or Trouble()).given_up
+        return server.gave_up and release.id not in (load_retry(self.machine) or PendingRetry()).given_up
 
     def _note(self, release: Release, server: Server) -> None:
         machine, now = self.machine, self.machine.clock.monotonic()

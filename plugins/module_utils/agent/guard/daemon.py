@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ...base.records import is_damaged
 from ...model.machine import Machine
 from ...serving.change import attempt, damage
-from ...serving.change.lease import Busy, acting, clear_change, load_change
+from ...serving.change.lease import Busy, clear_change, host_lock, load_change
 from ...serving.change.model import GUARD
-from ...serving.change.retries import load_trouble
+from ...serving.change.retries import load_retry
 from ...serving.opening.restore import open_restore
 from . import boot, recovery, standby
 from .renewer import keep_renewing
@@ -42,7 +42,7 @@ def serve(machine: Machine) -> None:
 def tick(machine: Machine) -> None:
     """Look once, and restore the committed generation if there is a reason to."""
     if _reason(machine):
-        with suppress(Busy), acting(machine, patience=0):
+        with suppress(Busy), host_lock(machine, patience=0):
             reason = _reason(machine)
             if reason:
                 _restore(machine, reason)
@@ -64,8 +64,8 @@ def _reason(machine: Machine) -> _Reason | None:
         return _Reason("The host started.")
     if is_damaged(machine.disk, machine.layout.run / "change.json"):
         return _Reason("The record of a change in progress is damaged.")
-    trouble = load_trouble(machine)
-    if trouble and machine.clock.monotonic() > trouble.due:
+    retry = load_retry(machine)
+    if retry and machine.clock.monotonic() > retry.due:
         return _Reason("Part of the committed generation was down.", is_retry=True)
     return None
 
@@ -73,10 +73,10 @@ def _reason(machine: Machine) -> _Reason | None:
 def _restore(machine: Machine, reason: _Reason) -> None:
     change = load_change(machine)
     if reason.is_retry:
-        left = recovery.stopped_by_hand(machine)
+        stay_stopped = recovery.stopped_by_hand(machine)
     else:  # the change may have stopped any engine itself, except those that it found stopped
-        left = recovery.stopped_by_hand(machine, among=change.left if change else ())
-    if left is None:
+        stay_stopped = recovery.stopped_by_hand(machine, among=change.stay_stopped if change else ())
+    if stay_stopped is None:
         return
     machine.log(reason.text)
     damage.keep_copies(machine)
@@ -85,9 +85,9 @@ def _restore(machine: Machine, reason: _Reason) -> None:
     abandoned = change.attempt if change else attempt.load_unfinished(machine)
     if abandoned:
         attempt.close_abandoned(machine, abandoned, reason.text)
-    change = open_restore(machine, GUARD, left=left)
+    change = open_restore(machine, GUARD, stay_stopped=stay_stopped)
     boot.note_over(machine)
-    if len(change.steps) == 1 and not change.failed and not abandoned and not load_trouble(machine):
+    if len(change.steps) == 1 and not change.failed and not abandoned and not load_retry(machine):
         clear_change(machine)
         return
     recovery.carry_out(machine, change, reason.text)

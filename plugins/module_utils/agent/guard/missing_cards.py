@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 
 from ...model.machine import Machine
-from ...serving.change.lease import Busy, acting
+from ...serving.change.lease import Busy, host_lock
 from ...serving.change.model import Change
-from ...serving.change.retries import load_trouble, try_again_now
+from ...serving.change.retries import load_retry, try_again_now
 from ...serving.release.store import load_releases
 
 
@@ -39,13 +39,13 @@ class MissingCards:
         self.uuids: set[str] = set()
 
     def look(self) -> None:
-        machine, trouble, needed = self.machine, load_trouble(self.machine), set[str]()
-        if trouble:
-            needed = {gpu for name, it in load_releases(machine).items() if name in trouble.failed for gpu in it.gpus}
+        machine, retry, needed = self.machine, load_retry(self.machine), set[str]()
+        if retry:
+            needed = {gpu for name, it in load_releases(machine).items() if name in retry.failed for gpu in it.gpus}
         missing = _missing(machine, needed, probe=False)
         with suppress(Busy):
             if appeared := (self.uuids & needed) - missing:
-                with acting(machine, patience=0):
+                with host_lock(machine, patience=0):
                     try_again_now(machine)
                 machine.log(f"The driver now shows {', '.join(sorted(appeared))}.")
             self.uuids = missing

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ...base.errors import HearthError
 from ...model.machine import Machine
 from ...serving.actions import lifecycle
-from ...serving.change.lease import Busy, acting, load_change
+from ...serving.change.lease import Busy, host_lock, load_change
 from ...serving.release import sleepers
 from ...serving.release.store import load_releases
 
@@ -17,7 +17,7 @@ SCARCE = 0.03  # of the host's memory, still available
 def tick(machine: Machine) -> None:
     """One at a time, so that the memory of the first counts before a second goes."""
     if _due(machine):
-        with suppress(Busy), acting(machine, patience=0):
+        with suppress(Busy), host_lock(machine, patience=0):
             for name, why in list(_due(machine).items())[:1]:
                 machine.log(f"standby_ended: {name} {why}.")
                 try:

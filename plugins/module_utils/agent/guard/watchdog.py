@@ -9,10 +9,10 @@ from ...base.errors import HearthError
 from ...model.machine import Machine, Server, Tether
 from ...model.release import Release, is_follower
 from ...serving.change import activity, interruption, loading
-from ...serving.change.lease import Busy, acting, load_change, save_change
+from ...serving.change.lease import Busy, host_lock, load_change, save_change
 from ...serving.change.liveness import Liveness, probe
 from ...serving.change.model import GUARD, Starting
-from ...serving.change.retries import load_trouble
+from ...serving.change.retries import load_retry
 from ...serving.change.routing import current_routes
 from ...serving.generation.state import load_state, started
 from ...serving.opening.restore import open_restore
@@ -113,10 +113,10 @@ class Watchdog:
             return None
         if watch is None or watch.starting["invocation"] != server.invocation:
             self.forget(name)
-            last, trouble = loading.last_loaded(machine, name), load_trouble(machine)
+            last, retry = loading.last_loaded(machine, name), load_retry(machine)
             starting = loading.begin(machine, server.invocation, machine.clock.monotonic())
             watch = self.watches[name] = _Watch(starting, loaded=last == server.invocation, reloading=last is not None)
-            if server.restarts and not (trouble and name in trouble.failed):
+            if server.restarts and not (retry and name in retry.failed):
                 notify(machine, "restarted", f"{name} died, and systemd started it again.")
         if release.cluster and is_follower(release):
             watch.tether = watch.tether or machine.tether(release.cluster["address"])
@@ -153,7 +153,7 @@ class Watchdog:
 
     def act(self, release: Release, invocation: str, why: str) -> None:
         machine = self.machine
-        with suppress(Busy), acting(machine, patience=0):
+        with suppress(Busy), host_lock(machine, patience=0):
             change = load_change(machine)
             if change and change.pending:
                 save_change(machine, change, -1)  # it has expired, so the guard's next tick restores
@@ -164,13 +164,15 @@ class Watchdog:
     def restore(self, release: Release, invocation: str, why: str, restart: bool) -> bool:
         """Returns whether it was tried."""
         machine = self.machine
-        with suppress(Busy), acting(machine, patience=0):
-            server, left = machine.servers.inspect(release), recovery.stopped_by_hand(machine)
-            if load_change(machine) or left is None or server[:2] != ("running", invocation):
+        with suppress(Busy), host_lock(machine, patience=0):
+            server, stay_stopped = machine.servers.inspect(release), recovery.stopped_by_hand(machine)
+            if load_change(machine) or stay_stopped is None or server[:2] != ("running", invocation):
                 return False
             if restart:
                 notify(machine, "restarted", f"{release.id} {why}, so it is being restarted.")
-            change = open_restore(machine, GUARD, restart=[release.service] if restart else [], left=left)
+            change = open_restore(
+                machine, GUARD, restart=[release.service] if restart else [], stay_stopped=stay_stopped
+            )
             change.steps = [replace(step, hung=restart and step.release == release.id) for step in change.steps]
             recovery.carry_out(machine, change, f"{release.id} {why}.", routine=True)
             return True

@@ -19,7 +19,7 @@ from ...model import machine as interface
 from ...model.config import HostConfig
 from ...model.release import StoredRelease
 from ...model.specs import rendezvous
-from ...provision.build import api as engine_api
+from ...provision.build import api as build_api
 from ...provision.build.launch import max_jobs
 from ...provision.checkpoint import api as checkpoint_api
 from ...provision.cuda import api as cuda
@@ -52,7 +52,7 @@ class RealMachine:
     servers: interface.Servers = servers
     cards: interface.Cards = _Cards()
     router: interface.Router = router_api
-    builds: interface.Builds = engine_api
+    builds: interface.Builds = build_api
     checkpoints: interface.Checkpoints = checkpoint_api
     hostname = staticmethod(socket.gethostname)
     memory = staticmethod(host_memory)

@@ -6,7 +6,8 @@ import time
 from typing import Any
 
 from ...proof.evidence.attempt import speed_words
-from ...serving.change.planning import Snapshot, why_unstartable
+from ...serving.change.snapshot import Snapshot
+from ...serving.change.start_checks import why_unstartable
 from ...serving.generation import history
 from ...serving.generation.ledger import Entry, Ledger
 from ...serving.generation.state import Generation, Member, State, started

@@ -19,12 +19,12 @@ from ...base.system.systemd import journal, show
 from ...model.machine import Machine
 from ...model.protocol import AwaitJobs, Caller, Inventory, JobStatus, StartJobs
 from ...model.specs import EngineSpec
-from ...provision.build import api as engines
+from ...provision.build import api as build_api
 from ...provision.checkpoint import api as checkpoints
 from ...serving.change.rollback_mark import require_no_rollback_since
 from ...serving.generation.state import load_state, releases_of, started
 from ...serving.release.binding import Binding, Candidate
-from ...serving.release.difference import engine_of
+from ...serving.release.difference import build_in_words
 from ...serving.release.store import observed
 from ..machine.setup import installed_agent
 
@@ -39,7 +39,7 @@ def needed(machine: Machine, inventory: Inventory, binding: Binding) -> dict[str
     for each in binding.candidates:
         integrity, unasked = binding.integrity(each), _is_to_be_asked(each, each in unproven)
         if each.build is None or not integrity.recorded or unasked:
-            label = engine_of(each.identity)
+            label = build_in_words(each.identity)
             jobs.append({"kind": "build", "label": label, "asked": each.service["engine"], "pinned": each.engine})
             jobs[-1].update(build=each.build_id, cuda_home=each.cuda_home, built=bool(each.build))
             jobs[-1].update(edited=integrity.describe(), unasked=unasked)
@@ -172,7 +172,7 @@ def _build(machine: Machine, order: dict[str, Any], progress: Progress) -> JobSt
     settings, refresh = dict(order["inventory"]["settings"]["sglang_build"]), order["inventory"]["update_pins"]
     settings["cuda_home"] = settings["cuda_home"] or order["cuda_home"]
     settings["constraints"] = [*settings["constraints"], *order["packages"]]
-    build = engines.ensure(order["asked"], machine.layout, settings, progress, order["pinned"], refresh)
+    build = build_api.ensure(order["asked"], machine.layout, settings, progress, order["pinned"], refresh)
     packages = {build["id"]: build["packages"]} if is_unlocked(order["pinned"]) else {}
     asked = order["unasked"] and asking.ask(machine.layout, build["id"], settings)
     return JobStatus(changed=build["changed"] or asked, packages=packages, lines=build["repairs"])

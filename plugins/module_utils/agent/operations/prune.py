@@ -14,8 +14,8 @@ from ...model.machine import Machine
 from ...model.protocol import Caller, Done, Prune
 from ...model.release import StoredRelease
 from ...model.specs import ServiceSpec
-from ...serving.change.lease import acting, busy, load_change
-from ...serving.change.planning import Snapshot
+from ...serving.change.lease import busy, host_lock, load_change
+from ...serving.change.snapshot import Snapshot
 from ...serving.generation.history import kept_releases
 from ...serving.generation.ledger import Ledger
 from ...serving.generation.state import load_state, releases_of
@@ -30,7 +30,7 @@ def prune(machine: Machine, caller: Caller, request: Prune) -> Done:
     if request.keep < 1:
         raise HearthError("promote_keep_generations must be at least 1: the committed generation is always kept.")
     layout, services = machine.layout, request.inventory["wanted"]["services"] if request.inventory else []
-    with acting(machine, patience=3):
+    with host_lock(machine, patience=3):
         change = load_change(machine)
         if change and not change.pending:
             raise busy(change)

@@ -7,8 +7,9 @@ from ...model.machine import Machine
 from ...model.protocol import Caller, Opened, ReadRestartable, Restart, Restartable
 from ...model.release import StoredRelease
 from ...serving.change.lease import busy, load_change, take_over
-from ...serving.change.obstacles import edited_builds, obstacles_to_restart
-from ...serving.change.planning import Snapshot, plan_change
+from ...serving.change.planning import plan_change
+from ...serving.change.snapshot import Snapshot
+from ...serving.change.start_checks import edited_builds, problems_restarting
 from ...serving.generation.state import load_state, started
 from ...serving.opening.restore import open_restore
 from ...serving.release.folders import edited_folders
@@ -30,14 +31,14 @@ def restartable(machine: Machine, caller: Caller, request: ReadRestartable) -> R
 def restart(machine: Machine, caller: Caller, request: Restart) -> Opened:
     name = request.service
     if caller.check_mode:
-        notice, left = _check(machine, name)
+        notice, stay_stopped = _check(machine, name)
         current = load_state(machine).current
-        plan = plan_change(Snapshot(machine), "restore", current, current, restart=[name], left=left)
+        plan = plan_change(Snapshot(machine), "restore", current, current, restart=[name], stay_stopped=stay_stopped)
         return Opened(changed=True, lines=[notice, *(f"  {step.title}" for step in plan.steps)], steps=[])
     _check(machine, name)  # so that one that is refused interrupts nobody
     with take_over(machine, caller.run):
-        notice, left = _check(machine, name)
-        change = open_restore(machine, caller.run, restart=[name], left=left)
+        notice, stay_stopped = _check(machine, name)
+        change = open_restore(machine, caller.run, restart=[name], stay_stopped=stay_stopped)
     return Opened(changed=True, lines=[notice], steps=change.upcoming())
 
 
@@ -51,7 +52,7 @@ def _check(machine: Machine, name: str) -> tuple[str, list[str]]:
     member = started(current).get(name)
     if member is None:
         raise HearthError(f"Generation {current['number']} does not run '{name}'. site.yml starts a service.")
-    if problems := obstacles_to_restart(machine, name, member):
+    if problems := problems_restarting(machine, name, member):
         raise HearthError(f"{name} could not be started again, so it was left as it is. {' '.join(problems)}")
     release = load_releases(machine)[member["release"]]
     if isinstance(release, StoredRelease) and (edited := edited_folders(machine, release)):
@@ -64,10 +65,10 @@ def _check(machine: Machine, name: str) -> tuple[str, list[str]]:
             f"A restart would load other code, so {name} was left as it is: {edited[0]}. "
             "Run site.yml, which makes the build again."
         )
-    left = stopped_by_hand(machine)
-    if left is None:
+    stay_stopped = stopped_by_hand(machine)
+    if stay_stopped is None:
         raise HearthError("An engine is stopping on this host. Run this again when it has ended.")
     seconds = observed(machine, member["release"]).get("start_seconds")
     length = f"for about {seconds:.0f} s" if seconds else "until it has loaded"
     notice = f"OUTAGE: {', '.join(member['aliases']) or name} will be down {length}, once its requests have finished."
-    return notice, [each for each in left if each != member["release"]]
+    return notice, [each for each in stay_stopped if each != member["release"]]

@@ -9,7 +9,7 @@ from ...base.files import FORMAT
 from ...model.machine import Machine
 from ...model.protocol import Caller, Done, SetUp
 from ...serving.change import rewrite, routing
-from ...serving.change.lease import Busy, acting, take_over
+from ...serving.change.lease import Busy, host_lock, take_over
 from ..machine import setup
 from ..machine.real import RealMachine
 
@@ -31,7 +31,7 @@ def _install(machine: Machine, caller: Caller, request: SetUp) -> None:
     agent = request.inventory["agent"]
     setup.install(machine.config, agent, request.archive)
     if machine.config.format == FORMAT:
-        with suppress(Busy), acting(machine, patience=0):
+        with suppress(Busy), host_lock(machine, patience=0):
             routing.refresh(machine)  # new code may describe an engine otherwise
         return
     migrated = RealMachine(replace(machine.config, format=FORMAT))

@@ -13,10 +13,10 @@ from ...model.release import SHIELD, StoredRelease, is_rehearsal
 from ...provision.router import api as router
 from ...serving.change import damage
 from ...serving.change.lease import load_change, pending_notice
-from ...serving.change.planning import Snapshot
-from ...serving.change.retries import load_trouble
+from ...serving.change.retries import load_retry
+from ...serving.change.snapshot import Snapshot
 from ...serving.generation.state import Generation, State, load_state, releases_of, routes_of
-from ...serving.release.difference import engine_of
+from ...serving.release.difference import build_in_words
 from ...serving.release.folders import edit_notice
 from ...serving.release.store import drifted_files
 from ...serving.reports.overview import live_generation
@@ -30,7 +30,7 @@ def _store_drift(machine: Machine, snapshot: Snapshot, live: Generation) -> list
     releases = [snapshot.stored.get(member["release"]) for member in live["services"].values()]
     ours = [each for each in releases if isinstance(each, StoredRelease)]
     builds = {name: machine.builds.inspect(layout, name) for name in sorted({each.engine["build"] for each in ours})}
-    engines = {each.engine["build"]: engine_of(each) for each in ours}
+    engines = {each.engine["build"]: build_in_words(each) for each in ours}
     for name, integrity in builds.items():
         if integrity.edits:
             found.append(f"the build of {engines[name]} is not what was built: {integrity.describe()}")
@@ -93,7 +93,7 @@ def _warnings(machine: Machine, snapshot: Snapshot, has_token: bool) -> list[str
 def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
     state, snapshot, change = load_state(machine), Snapshot(machine), load_change(machine)
     live, busy = live_generation(state, change), change and not change.pending
-    last, trouble = machine.evidence.latest(machine.layout.evidence), load_trouble(machine)
+    last, retry = machine.evidence.latest(machine.layout.evidence), load_retry(machine)
     awake_last = sorted(snapshot.occupying, key=lambda each: each.id not in snapshot.sleepers)
     holders = {gpu: each.id for each in awake_last for gpu in each.gpus}
     sharers = [each for each in snapshot.occupying if each.gpu_share]
@@ -116,7 +116,7 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
         ],
         "change": change and {"run": change.run, "kind": change.kind},
         "pending": pending_notice(machine, change) if change and change.pending else None,
-        "trouble": trouble and trouble.message,
+        "trouble": retry and retry.message,
         "drift": damage.report(machine) + ([] if busy else _drift(machine, state, snapshot, live)),
         "warnings": _warnings(machine, snapshot, request.has_token),
         "evidence": last and str(machine.layout.evidence / last["id"]),

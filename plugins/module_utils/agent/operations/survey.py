@@ -14,15 +14,15 @@ from ...model.machine import Machine
 from ...model.protocol import Caller, Diff, Inventory, Survey, Surveyed, Work
 from ...model.release import AdoptedServer, StoredRelease
 from ...model.specs import Finding
-from ...provision.build import api as engines
+from ...provision.build import api as build_api
 from ...provision.checkpoint import api as checkpoints
 from ...provision.cuda import api as cuda
 from ...provision.driver import api as driver
 from ...provision.preflight import checks
 from ...provision.router import api as router
 from ...provision.router.outdated import runs_old_program
-from ...serving.change import takeover
-from ...serving.change.lease import Busy, acting, load_change, pending_change, pending_notice
+from ...serving.change import router_port
+from ...serving.change.lease import Busy, host_lock, load_change, pending_change, pending_notice
 from ...serving.change.model import GUARD
 from ...serving.generation.state import releases_of
 from ...serving.opening.proposal import Proposal
@@ -165,7 +165,7 @@ def _require_no_live_change(machine: Machine, run: str) -> None:
     change = load_change(machine)
     if change and change.run not in (GUARD, run) and not change.pending:
         try:
-            with acting(machine, patience=0.5):
+            with host_lock(machine, patience=0.5):
                 return
         except Busy:
             change = load_change(machine)
@@ -197,7 +197,7 @@ def _weigh(proposal: Proposal, todo: dict[str, Any], findings: list[Finding]) ->
     if any((each.service["cache"] or {}).get("disk_gb") for each in new):
         budget = sum((each.service["cache"] or {}).get("disk_gb", 0) for each in proposal.binding.candidates)
         disk[str(layout.cache / "kv")] = still_needed(budget, layout.cache / "kv")
-    return lines, {**disk, **engines.disk_places(builds, layout, proposal.inventory["settings"]["sglang_build"])}
+    return lines, {**disk, **build_api.disk_places(builds, layout, proposal.inventory["settings"]["sglang_build"])}
 
 
 def _preflight(proposal: Proposal, work: Work, disk: dict[str, int], starts: bool) -> list[Finding]:
@@ -228,7 +228,7 @@ def _preflight(proposal: Proposal, work: Work, disk: dict[str, int], starts: boo
         }
     )
     for server in contested:
-        findings += takeover.findings(server, proposal.target, proposal.snapshot.releases, server.port in lent)
+        findings += router_port.findings(server, proposal.target, proposal.snapshot.releases, server.port in lent)
     if not work["driver"] and not any(each["level"] == "error" for each in findings):
         findings += [error("gpu", text) for text in proposal.binding.gpu_problems]
     return findings
@@ -272,7 +272,7 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[st
             steps.append(f"Record the files of the build of {job['label']}, so that an edit can be undone")
         elif job["kind"] == "build":
             steps.append(
-                f"Build {job['label']} (up to {human_bytes(engines.disk_needed(job['pinned'], machine.layout))})"
+                f"Build {job['label']} (up to {human_bytes(build_api.disk_needed(job['pinned'], machine.layout))})"
             )
         elif job["kind"] == "checkpoint":
             cache = caches.mirror_with(inventory, job["pinned"])
@@ -299,7 +299,7 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[st
         notices += proposal.standby_notices()
         stopping = {step.release for step in proposal.plan.steps if step.action == "stop"}
         for server in (each for each in _on_the_routers_port(proposal) if each.id in stopping):
-            notices.append(takeover.notice(server, str(_router_ports(inventory)[0])))
+            notices.append(router_port.notice(server, str(_router_ports(inventory)[0])))
         notices += [f"OUTAGE: {text}." for text in proposal.outage_notices().values()]
     return steps, notices
 

@@ -16,7 +16,7 @@ from ...model.machine import Machine
 from ...model.protocol import Caller
 from ...serving.actions import execute
 from ...serving.change import rollback_mark
-from ...serving.change.results import read_comparison
+from ...serving.change.trial_records import read_comparison
 from ...serving.opening import lay_down, promote, restore, rollback
 from ...serving.reports.overview import overview
 from ...serving.trials.comparison import compare

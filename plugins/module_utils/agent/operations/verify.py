@@ -14,7 +14,7 @@ from ...model.release import is_follower
 from ...model.specs import KINDS
 from ...model.target import Target
 from ...serving.actions.failure import gate_words
-from ...serving.change import attempt, prove
+from ...serving.change import attempt, checks
 from ...serving.change.lease import busy, load_change
 from ...serving.generation.ledger import Ledger
 from ...serving.generation.state import load_state, started
@@ -50,12 +50,12 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
             chosen["gates"] = {gate: it for gate, it in member["gates"].items() if only is None or gate in only}
             told: set[str] = set()  # a gate that has failed directly fails through the router for the same reasons
             for stage in ("direct", "routed"):
-                for check in prove.gates(machine, release, chosen, stage, records):
+                for check in checks.gates(machine, release, chosen, stage, records):
                     if release.id in sleepers.load(machine):  # a request would kill it
                         raise HearthError(f"Another run replaced {name} during its gates, so it is not proven.")
                     result = check()
                     attempt.entry(record, release.id)["gates"].append(result)
-                    if prove.blocks(result):
+                    if checks.blocks(result):
                         words = gate_words(name, stage, result["gate"], result["msg"])
                         failures.append(words.splitlines()[0] if result["gate"] in told else words)
                         told.add(result["gate"])
@@ -84,8 +84,8 @@ def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified
     results = []
     for gate in catalog.GATES:
         if gate in checked:
-            results.append(prove.staged("direct", machine.engines.run_gate, gate, target, checked[gate]))
-    failures = [f"The {result['gate']} gate failed: {result['msg']}" for result in results if prove.blocks(result)]
+            results.append(checks.staged("direct", machine.engines.run_gate, gate, target, checked[gate]))
+    failures = [f"The {result['gate']} gate failed: {result['msg']}" for result in results if checks.blocks(result)]
     if not failures and not any(result["passed"] for result in results):
         failures.append("No gate passed, so nothing is proven.")
     record = {

@@ -290,7 +290,7 @@ def remove(layout: Layout, build_id: str) -> None:
     with store.building(layout):
         record = read_if_sound(folder / store.RECORD) or {}
         integrity.keep(layout, folder, integrity.edits_in(folder))
-        for each in (folder, store.aside(folder), store.beside(folder)):
+        for each in (folder, store.replaced_folder(folder), store.beside(folder)):
             store.clear(each)
         if record.get("image") and shutil.which(record["runtime"]):
             mark = image.pull_mark(layout.builds, record["image"])

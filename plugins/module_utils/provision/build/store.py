@@ -58,7 +58,7 @@ def fresh_folder(path: Path) -> Iterator[Path]:
     (place / _UNFINISHED).unlink()
     if place != path:
         _move_back(path)
-        path.rename(aside(path))
+        path.rename(replaced_folder(path))
         place.rename(path)
         sync_folder(path.parent)
     _move_back(path)
@@ -68,17 +68,17 @@ def beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.new")
 
 
-def aside(path: Path) -> Path:
+def replaced_folder(path: Path) -> Path:
     return path.with_name(f".{path.name}.damaged")
 
 
 def _move_back(path: Path) -> None:
     """Delete the build that was set aside, and return to `path` what a person had put beside its files."""
-    clear(aside(path))
-    for theirs in aside(path).glob("*"):
+    clear(replaced_folder(path))
+    for theirs in replaced_folder(path).glob("*"):
         if not os.path.lexists(path / theirs.name):
             theirs.rename(path / theirs.name)
-    ownership.remove_if_empty(aside(path))
+    ownership.remove_if_empty(replaced_folder(path))
 
 
 def clear(path: Path) -> None:

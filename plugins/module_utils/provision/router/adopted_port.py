@@ -15,7 +15,7 @@ from .settings import Listener
 _MARK = "# While an adopted server has the port: "
 
 
-def aside(config: str, public: Listener, spare: Listener | None) -> str:
+def on_loopback_only(config: str, public: Listener, spare: Listener | None) -> str:
     """`spare` is None where the configuration has a listener on loopback already."""
     instead = f"listen {spare}; " if spare else ""
     return re.sub(rf"(?m)^( *)(listen {re.escape(str(public))} )", rf"\1{instead}{_MARK}\2", config)

@@ -100,7 +100,7 @@ def _as_placed(places: Places, settings: Settings, adopted_ports: Collection[int
         record = read_if_sound(places.addresses) if service.running_stamp(places) else None
         if not (record and record["public"][1] == settings.port) and adopted_port.is_taken(settings.public):
             lent = settings.port
-    return replace(settings, aside=lent == settings.port)
+    return replace(settings, port_is_lent=lent == settings.port)
 
 
 def _compare(places: Places, settings: Settings) -> Gap:

@@ -50,7 +50,7 @@ def desired(places: Places, settings: Settings, nginx: Nginx) -> Desired:
         files[places.certificate] = read_pair(settings.tls_certificate, settings.tls_key)
     config = render_config(places, settings, nginx, stamp)
     files[places.config] = (
-        adopted_port.aside(config, settings.public, settings.spare) if settings.aside else config
+        adopted_port.on_loopback_only(config, settings.public, settings.spare) if settings.port_is_lent else config
     ).encode()
     return Desired(files, stamp)
 
@@ -79,7 +79,7 @@ def check_listeners(places: Places, settings: Settings) -> None:
     listeners = settings.listeners
     if record and adopted_port.lent_port(places.config):
         ours = (ours - {record["public"][1]}) | {spare_of(record).port}
-    if settings.aside:
+    if settings.port_is_lent:
         listeners = [each for each in (*listeners, settings.spare) if each and each != settings.public]
         if settings.local_port in (settings.port, settings.metrics_port):
             raise HearthError("The router needs router_local_port while an adopted server runs. Give it a free port.")

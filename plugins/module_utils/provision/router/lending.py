@@ -47,7 +47,7 @@ def _load(places: Places, lent: bool) -> None:
     make_folder(places.lock.parent)
     with locked(places.lock):
         config = adopted_port.back(places.config.read_text(encoding="utf-8"))
-        write_for_router(places.config, adopted_port.aside(config, public, spare) if lent else config)
+        write_for_router(places.config, adopted_port.on_loopback_only(config, public, spare) if lent else config)
         if service.running_stamp(places) is None:
             return
         # Only a start opens the port through files/listen.py. No caller can be on a port that is closed.

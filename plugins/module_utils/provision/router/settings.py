@@ -72,7 +72,7 @@ class Settings:
     nginx_repository: str = defaults.ROUTER_NGINX_REPOSITORY
     nginx_key_fingerprint: str = ""
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # no variable: the controller adds it
-    aside: bool = field(default=False, repr=False)  # nor this: an adopted server has the port
+    port_is_lent: bool = field(default=False, repr=False)  # nor this: an adopted server has the port
 
     @property
     def public(self) -> Listener:
@@ -127,7 +127,7 @@ def _read(raw: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 
 
 def _value(name: str, value: Any) -> Any:
-    known = [each.name for each in fields(Settings) if each.name not in ("sources", "aside")]
+    known = [each.name for each in fields(Settings) if each.name not in ("sources", "port_is_lent")]
     if name not in (*known, "sources"):
         raise HearthError(f"router_{name} is not a router variable. They are: {', '.join(sorted(known))}.")
     if name in RANGES:

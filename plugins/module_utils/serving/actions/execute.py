@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...base.errors import HearthError
 from ...model.machine import Machine
-from ...model.protocol import Caller, DoStep, Renew, Report, Stepped
+from ...model.protocol import Caller, DoStep, Renew, Report, StepResult
 from ..change import attempt, routing
 from ..change.lease import continuing, load_change, pending_notice, save_change
 from ..change.model import Change
@@ -16,7 +16,7 @@ from .step_run import StepRun
 from .table import ACTIONS, perform
 
 
-def do_step(machine: Machine, caller: Caller, request: DoStep) -> Stepped:
+def do_step(machine: Machine, caller: Caller, request: DoStep) -> StepResult:
     """Do the next step of a controller's run, if that run still holds the lease."""
     with continuing(machine, caller.run) as change:
         if request.index != change.done:
@@ -59,7 +59,7 @@ def run_to_end(machine: Machine, change: Change) -> Report:
             machine.log(f"  {line}")
 
 
-def advance(machine: Machine, change: Change) -> Stepped:
+def advance(machine: Machine, change: Change) -> StepResult:
     """Do the next step, or with `more` in the result a part of it. The caller holds the lock."""
     step = change.steps[change.done]
     only_asks = ACTIONS[step.action].only_asks
@@ -74,7 +74,7 @@ def advance(machine: Machine, change: Change) -> Stepped:
             run.say(progress.report(machine, run.release, run.cursor["wait"]))
     except (HearthError, OSError) as error:
         _handle_failure(run, error)
-    result = Stepped(
+    result = StepResult(
         changed=not only_asks, lines=run.lines, more=run.paused, report=run.report, overview=None, pending=None
     )
     if run.report:

@@ -14,9 +14,9 @@ from ..change.interruption import note_interruption
 from ..change.lease import clear_change, save_change
 from ..change.loading import last_loaded
 from ..change.model import GUARD, Change
-from ..change.retries import load_trouble, note_end
+from ..change.retries import load_retry, note_end
+from ..change.router_port import cut_off
 from ..change.routing import current_routes
-from ..change.takeover import cut_off
 from ..change.weights import NotProven, other_weights
 from ..generation import history
 from ..generation.ledger import Ledger
@@ -45,10 +45,10 @@ def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) ->
     outcome = _outcome(change, is_proven=not unproven)
     report = attempt.publish(machine, change.attempt, outcome, keep=not _repeats_a_failure(machine, change))
     attempt.publish_metrics(machine, change.attempt)
-    trouble = note_end(machine, change)
+    retry = note_end(machine, change)
     clear_change(machine)
-    if trouble:
-        raise HearthError("\n".join([*unproven, trouble.message]))
+    if retry:
+        raise HearthError("\n".join([*unproven, retry.message]))
     if unproven:
         raise _not_proven(change, unproven, report)
     return report
@@ -82,8 +82,8 @@ def _outcome(change: Change, is_proven: bool) -> attempt.Outcome:
 
 def _repeats_a_failure(machine: Machine, change: Change) -> bool:
     """Whether the guard has failed once more at what it has long been trying."""
-    before = load_trouble(machine)
-    return bool(change.run == GUARD and change.failed and before and before.is_old_news)
+    before = load_retry(machine)
+    return bool(change.run == GUARD and change.failed and before and before.is_at_longest_pause)
 
 
 def _not_proven(change: Change, unproven: list[str], report: Report) -> NotProven:

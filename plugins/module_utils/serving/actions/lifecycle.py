@@ -10,7 +10,7 @@ from ...model.machine import Machine
 from ...model.observed import Observed
 from ...model.release import AdoptedServer, Release, StoredRelease, is_follower
 from ...sglang.log import requests_awaited
-from ..change import loading, takeover
+from ..change import loading, router_port
 from ..change.model import Starting
 from ..generation.state import write_with_reserve
 from ..release import cards, sleepers
@@ -29,7 +29,7 @@ def start(machine: Machine, release: Release, restoring: bool, company: int = 1)
     """Start a release unless it runs. `company` is how many start at once."""
     config, began = machine.config, machine.clock.monotonic()
     fresh = not machine.servers.inspect(release).occupies
-    if takeover.has_the_routers_port(machine, release) and (fresh or not machine.router.lent_port(machine.layout)):
+    if router_port.has_the_routers_port(machine, release) and (fresh or not machine.router.lent_port(machine.layout)):
         machine.router.lend_port(machine.layout)
     if fresh:
         sleepers.forget(machine, release.id)
@@ -137,7 +137,7 @@ def stop(machine: Machine, release: Release, kill: bool = False, hurry: bool = F
     if kill or sleeper:
         servers.kill(release)
     servers.stop(release, timeout + 120)
-    contested = takeover.has_the_routers_port(machine, release)
+    contested = router_port.has_the_routers_port(machine, release)
     taken_over = contested and not machine.router.lent_port(machine.layout)
     had_port = bool(pids) and not taken_over  # or whoever holds it is another program
     _wait_until_gone(machine, release, pids, had_port)

@@ -6,7 +6,7 @@ from ...base.errors import HearthError
 from ...model.comparison import Load, Round
 from ...model.gates import Stage
 from ...proof import figures
-from ..change.prove import direct_target
+from ..change.checks import direct_target
 from .step_run import StepRun
 from .subjects import Variant
 

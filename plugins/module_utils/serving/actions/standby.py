@@ -7,7 +7,7 @@ from ...base.progress import human_bytes
 from ...model.machine import Machine
 from ...model.observed import Observed
 from ...model.release import StoredRelease
-from ..change.prove import direct_target
+from ..change.checks import direct_target
 from ..release import sleepers
 from ..release.sleepers import Rest, Sleeper
 from ..release.store import note_observed

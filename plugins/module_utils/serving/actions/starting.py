@@ -5,8 +5,8 @@ from __future__ import annotations
 from ...base.errors import HearthError
 from ...model.release import StoredRelease, has_no_callers
 from ..change import attempt, loading
-from ..change.obstacles import edited_builds
 from ..change.routing import current_routes
+from ..change.start_checks import edited_builds
 from ..release.folders import edited_folders
 from . import lifecycle, standby
 from .step_run import StepRun

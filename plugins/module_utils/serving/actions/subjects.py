@@ -20,10 +20,10 @@ from ...model.release import Release, StoredRelease, is_rehearsal, is_trial
 from ...model.specs import Finding
 from ...sglang.diagnosis import diagnose
 from ...sglang.resolved.comparison import compare
-from ..change import attempt, prove, results
-from ..change.lease import Busy, acting, load_change
+from ..change import attempt, checks, trial_records
+from ..change.checks import Check
+from ..change.lease import Busy, host_lock, load_change
 from ..change.model import Change
-from ..change.prove import Check
 from ..generation.ledger import Ledger
 from ..generation.state import Member, load_state
 from ..release.store import note_observed, observed, remove_release
@@ -107,23 +107,23 @@ class Service(Subject):
     def checks(self, stage: Stage) -> Sequence[Check]:
         machine, release = self.machine, self.release
         if not self.is_gated:
-            return prove.liveness(machine, release, self.member, stage)
+            return checks.liveness(machine, release, self.member, stage)
         state = load_state(machine)
         ledger = Ledger(machine, state, self.releases)
         baselines = ledger.baselines(state.current, release.service, self.member)
         accept_slower = self.change.attempt.get("accept_slower")
-        return prove.gates(machine, release, self.member, stage, baselines, accept_slower)
+        return checks.gates(machine, release, self.member, stage, baselines, accept_slower)
 
     def note_gate(self, result: GateResult) -> None:
         self.evidence["gates"].append(result)
 
     def judge_gate(self, result: GateResult) -> None:
-        if prove.blocks(result):
+        if checks.blocks(result):
             self.change.failed_gates.append(self.release.id)
             raise failure.failed_gate(self.release, result)
         if result["gate"] == "speed" and result["stage"] == "direct":
             accept_slower = self.change.attempt.get("accept_slower")
-            prove.note_speed(self.machine, self.release, result, accept_slower)
+            checks.note_speed(self.machine, self.release, result, accept_slower)
 
 
 class Variant(Subject):
@@ -132,10 +132,10 @@ class Variant(Subject):
     def __init__(self, machine: Machine, change: Change, release: StoredRelease) -> None:
         super().__init__(machine, change)
         self.release = release
-        order = results.load_order(machine)
+        order = trial_records.load_order(machine)
         self.load = order["load"]
         self.trial = order["trials"][release.id]
-        self.results = results.load_results(machine)
+        self.results = trial_records.load_results(machine)
         self.result = self.results["trials"][self.trial["key"]]
         self.was_loaded = bool(self.result["rounds"])  # so only its health is still in question
 
@@ -146,7 +146,7 @@ class Variant(Subject):
             test()
         except HearthError as error:
             self._note_failure(error)
-        results.save_results(self.machine, self.results)
+        trial_records.save_results(self.machine, self.results)
         return self.result["failure"]
 
     def _note_failure(self, error: HearthError) -> None:
@@ -176,7 +176,7 @@ class Variant(Subject):
                 gates[name] = {**options, "stages": [stage]}
         release = self.release
         member = Member(release=release.id, aliases=[release.service], gates=gates, resolved={}, state="started")
-        return prove.gates(self.machine, release, member, stage, ())
+        return checks.gates(self.machine, release, member, stage, ())
 
     def note_gate(self, result: GateResult) -> None:
         if not self.was_loaded:
@@ -184,13 +184,13 @@ class Variant(Subject):
             self.result["gates"].append(scrub_record(summary))
 
     def judge_gate(self, result: GateResult) -> None:
-        if prove.blocks(result):
+        if checks.blocks(result):
             when = " after its load" if self.was_loaded else ""
             raise HearthError(f"It failed the {result['gate']} gate{when}: {result['msg']}")
 
     def before_stop(self) -> None:
         self.result["ended"] = self.machine.clock.time()
-        results.save_results(self.machine, self.results)
+        trial_records.save_results(self.machine, self.results)
 
     def after_stop(self) -> None:
         discard(self.machine, self.release)
@@ -211,7 +211,7 @@ class Rehearsal(Subject):
     def after_stop(self) -> None:
         """An open change may name the release, and then its record is left to prune."""
         _remove_disk_tiers(self.machine, self.release)
-        with suppress(Busy, OSError), acting(self.machine, patience=3):
+        with suppress(Busy, OSError), host_lock(self.machine, patience=3):
             if load_change(self.machine) is None:
                 discard(self.machine, self.release)
 

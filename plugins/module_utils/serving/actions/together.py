@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from ...base.errors import HearthError
 from ..change import routing
+from ..change.checks import direct_target
 from ..change.model import ChangeStep, Lane
-from ..change.prove import direct_target
 from ..release import cards
 from ..reports import progress
 from . import failure

@@ -10,7 +10,7 @@ from ...base.records import Twice, is_damaged
 from ...model.machine import Machine
 from ...provision.router.places import Places
 from ..generation.state import load_state, releases_of, state_record
-from ..release.store import keep_aside, observed_path, release_ids, release_record
+from ..release.store import keep_copy_of, observed_path, release_ids, release_record
 
 
 def _essential(machine: Machine) -> list[Twice[Any]]:
@@ -53,13 +53,13 @@ def mend(machine: Machine) -> list[str]:
     for record in _essential(machine):
         text = record.damage()
         if text:
-            kept = keep_aside(machine, record.path, record.path.parent.name)
+            kept = keep_copy_of(machine, record.path, record.path.parent.name)
             record.mend()
             lines.append(f"Mended: {text}.")
             if kept:
                 lines[-1] += f" What it held is kept as {kept}."
     for path in _damaged_notes(machine):
-        kept = keep_aside(machine, path, path.parent.name)
+        kept = keep_copy_of(machine, path, path.parent.name)
         machine.disk.remove(path)
         lines.append(f"Removed {path}, which was damaged. What it held is kept as {kept}.")
     keep_copies(machine)

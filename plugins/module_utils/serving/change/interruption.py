@@ -8,7 +8,7 @@ from ...base.records import read_dispensable
 from ...model.machine import Machine
 from ..generation.history import AFTERMATH
 from ..generation.state import State, load_state, save_state
-from .lease import Busy, acting
+from .lease import Busy, host_lock
 
 
 def note_interruption(machine: Machine, run: str | None = None) -> None:
@@ -37,7 +37,7 @@ def forget_when_over(machine: Machine) -> None:
     """The guard ends the aftermath, or each boot would begin it anew."""
     if since_interruption(machine, load_state(machine)) < AFTERMATH:
         return
-    with suppress(Busy, OSError), acting(machine, patience=0):
+    with suppress(Busy, OSError), host_lock(machine, patience=0):
         state = load_state(machine)
         if since_interruption(machine, state) >= AFTERMATH:
             state.unfinished = None

@@ -86,7 +86,7 @@ def busy(change: Change | None) -> Busy:
 
 
 @contextmanager
-def acting(machine: Machine, patience: float, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+def host_lock(machine: Machine, patience: float, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Hold the host's lock. A lease cannot lapse meanwhile, since the guard needs the lock to act on it.
 
     A rollback kills the holder. So what is done under it must be safe to interrupt: never a package transaction.
@@ -108,7 +108,7 @@ def acting(machine: Machine, patience: float, meanwhile: Callable[[], object] = 
 @contextmanager
 def continuing(machine: Machine, run: str) -> Iterator[Change]:
     """Hold the lock, and give the run's own change."""
-    with acting(machine, patience=30, meanwhile=lambda: own_change(machine, run)):
+    with host_lock(machine, patience=30, meanwhile=lambda: own_change(machine, run)):
         yield own_change(machine, run)
 
 
@@ -121,10 +121,10 @@ def seize(machine: Machine, before_force: Callable[[], None]) -> Iterator[Change
     """Hold the lock, whoever had it, and give the change that is being replaced. `before_force` may still refuse."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(acting(machine, patience=0.2))
+            stack.enter_context(host_lock(machine, patience=0.2))
         except Busy:
             before_force()
-            stack.enter_context(acting(machine, patience=30, meanwhile=lambda: machine.kill(lock_holders(machine))))
+            stack.enter_context(host_lock(machine, patience=30, meanwhile=lambda: machine.kill(lock_holders(machine))))
         yield load_change(machine)
 
 
@@ -139,7 +139,7 @@ def take_over(machine: Machine, run: str) -> Iterator[Change | None]:
         change = load_change(machine)
         if change and change.run == GUARD:
             machine.interrupt_guard()  # a person comes first: it may be waiting on an engine that never comes up
-        with acting(machine, patience=3):
+        with host_lock(machine, patience=3):
             change = load_change(machine)
             if not change or change.pending or change.run in (GUARD, run) or change.seconds_left(machine.clock) < 1.5:
                 yield change

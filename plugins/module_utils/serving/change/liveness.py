@@ -7,7 +7,7 @@ from enum import Enum, auto
 from ...model.machine import Machine
 from ...model.release import Release
 from .activity import Work, work_done
-from .prove import direct_target
+from .checks import direct_target
 
 
 class Liveness(Enum):

@@ -73,7 +73,7 @@ class Change:
     invocations: dict[str, str] = field(default_factory=dict)  # release -> the process that was proven
     failed: dict[str, str] = field(default_factory=dict)  # release -> why
     failed_gates: list[str] = field(default_factory=list)  # releases that loaded, but answered wrongly
-    left: list[str] = field(default_factory=list)  # releases that a person stopped, and that stay stopped
+    stay_stopped: list[str] = field(default_factory=list)  # releases that a person stopped
     comparison: str | None = None  # the run of the interrupted comparison that this restore clears up after
 
     @property

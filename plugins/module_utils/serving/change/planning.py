@@ -1,86 +1,26 @@
-"""Read what really runs, and have the planner find the steps from there to a generation."""
+"""Have the planner find the steps from what really runs to a generation, and give them their titles."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
-from ...model.machine import Machine
 from ...model.plan import Goal, Routes, Situation, Step, aliases_of, releases_with
-from ...model.release import AdoptedServer, Identity, Named, StoredRelease, claim_of, has_no_callers, is_follower
+from ...model.release import Identity, Named, claim_of, has_no_callers, is_follower
 from ...provision.preflight.resources import CACHE_RESERVE
 from ..generation.state import Generation, Member, routes_of, started
 from ..planner.order import best_order
 from ..planner.plan import outages, plan
-from ..release import sleepers
-from ..release.difference import engine_of
-from ..release.sleepers import Rest, Sleeper
-from ..release.store import drifted_files, load_releases
+from ..release.sleepers import Rest
 from .draining import limit
 from .loading import last_loaded
 from .model import ChangeStep, Kind
-from .routing import current_routes
+from .snapshot import Snapshot
 
 # A process that must end although its release may be wanted again is planned as a release of its own.
 _STALE = "~"
 _ENGINE_MEMORY = 4 * 2**30  # of the host's, which is left beside a sleeper's weights for the engine that starts
-
-
-class Snapshot:
-    """The releases, their processes and the routes. `wanted` are releases that may not be stored yet."""
-
-    def __init__(self, machine: Machine, wanted: Collection[Named] = ()) -> None:
-        self.machine = machine
-        self.stored = load_releases(machine)
-        self.releases: dict[str, Named] = {each.id: each for each in wanted}
-        self.releases.update(self.stored)
-        for release in wanted:
-            stored = self.stored.get(release.id)
-            if isinstance(stored, StoredRelease):  # `needs` may have been corrected since it was stored
-                self.releases[release.id] = replace(stored, memory=release.memory)
-        self.routes = current_routes(machine)
-        self.servers = machine.servers.inspect_all(self.releases.values())
-        self.sleepers: dict[str, Sleeper] = {}
-        for name, sleeper in sleepers.load(machine).items():
-            if name in self.servers and self.servers[name].occupies:
-                self.sleepers[name] = sleeper
-
-    @property
-    def occupying(self) -> list[Named]:
-        return [self.releases[name] for name, server in self.servers.items() if server.occupies]
-
-    @property
-    def adopted(self) -> dict[str, AdoptedServer]:
-        return {name: each for name, each in self.stored.items() if isinstance(each, AdoptedServer)}
-
-    def state_of(self, name: str) -> str:
-        return "standby" if name in self.sleepers else self.servers[name].state
-
-    def runs_edited_files(self, release: Named) -> bool:
-        """Whether its process was started after one of its files was edited."""
-        server = self.servers[release.id]
-        if not server.occupies:
-            return False
-        for path in drifted_files(self.machine, release):
-            edited = self.machine.disk.modified(Path(path))
-            # One that is dated in the future was made before the clock stepped back, perhaps before the start.
-            if edited and not server.started <= edited <= self.machine.clock.time():
-                return True
-        return False
-
-    def describe(self) -> str:
-        """What runs and what it serves, in a sentence."""
-        parts = []
-        for release in self.occupying:
-            aliases = ", ".join(aliases_of(self.routes, release.id))
-            parts.append(f"{release.id} ({self.state_of(release.id)}, serving {aliases or 'nothing'})")
-        text = f"Running now: {'; '.join(parts) or 'nothing'}."
-        down = aliases_of(self.routes, None)
-        if down:
-            text += f" Down: {', '.join(down)}."
-        return text
 
 
 class Plan(NamedTuple):
@@ -98,15 +38,15 @@ def plan_change(
     spare: Collection[str] = (),
     restart: Collection[str] = (),
     standby: Mapping[str, Rest] | None = None,
-    left: Collection[str] = (),
+    stay_stopped: Collection[str] = (),
 ) -> Plan:
     """Plan the way from what runs to a generation.
 
     `spare` are releases that may stay loaded; `restart` are services whose processes must be new.
-    `standby` are releases that are to wait for a rollback, if there is room. `left` are those that stay stopped.
+    `standby` are releases that are to wait for a rollback, if there is room. `stay_stopped` are never started.
     """
     rests = standby or {}
-    startable = snapshot.releases.keys() - set(left)
+    startable = snapshot.releases.keys() - set(stay_stopped)
     now, routes = _without_unstartable(_situation(snapshot, kind, restart), routes_of(target), startable)
     releases, proven, concurrent = [], set(), set()
     for service, member in sorted(started(target).items()):
@@ -126,9 +66,9 @@ def plan_change(
         tuple(releases),
         routes,
         proven=frozenset(proven),
-        spare=frozenset({*spare, *left, *_still_on_standby(snapshot, releases)}),
+        spare=frozenset({*spare, *stay_stopped, *_still_on_standby(snapshot, releases)}),
         standby={name: _cost(rest, snapshot.releases[rest["successor"]]) for name, rest in rests.items()},
-        sociable=frozenset(concurrent),
+        concurrent=frozenset(concurrent),
     )
     planned = plan(now, goal)
     steps = _titled(planned, snapshot, kind, approval, rests)
@@ -312,23 +252,3 @@ def _title(step: Step, release: Named | None, kind: Kind) -> str:
         "sleep": f"Put {name} to sleep",
         "keep": f"Keep {name} loaded, on standby",
     }[step.action]
-
-
-def why_unstartable(machine: Machine, members: Mapping[str, Member], releases: Mapping[str, Named]) -> list[str]:
-    """Why these services could not be started again from what is on the disk."""
-    problems = []
-    for name, member in members.items():
-        release = releases.get(member["release"])
-        if release is None:
-            problems.append(f"{name}: release {member['release']} was pruned, or its record is lost")
-        elif isinstance(release, AdoptedServer):
-            if machine.servers.inspect(release).state == "missing":
-                problems.append(f"{name}: {release.unit or release.container} no longer exists")
-        else:
-            if machine.builds.status(machine.layout, release.engine["build"]) is None:
-                problems.append(f"{name}: the build of {engine_of(release)} is missing or damaged")
-            for each in release.checkpoints.values():
-                status = machine.checkpoints.status(each["spec"], machine.layout.checkpoints)
-                if not status["ready"]:
-                    problems.append(f"{name}: checkpoint {each['path']}: {status['problem']}")
-    return problems

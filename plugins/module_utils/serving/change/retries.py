@@ -9,7 +9,7 @@ from ...base.files import from_record
 from ...base.records import read_dispensable
 from ...model.machine import Machine
 from .model import Change
-from .planning import Snapshot
+from .snapshot import Snapshot
 
 FIRST_PAUSE, LONGEST_PAUSE = 10, 600  # seconds. Each is twice the one before.
 
@@ -19,7 +19,9 @@ def pause_after(tries: int) -> float:
 
 
 @dataclass
-class Trouble:
+class PendingRetry:
+    """What the guard is to try again, and how often it has."""
+
     message: str = ""
     tries: int = 0
     time: float = 0  # of the last one, on the monotonic clock
@@ -32,18 +34,18 @@ class Trouble:
         return self.time + pause_after(self.tries)
 
     @property
-    def is_old_news(self) -> bool:
+    def is_at_longest_pause(self) -> bool:
         """Whether the pause has stopped growing. One more failure then leaves no evidence and calls nobody."""
         return pause_after(self.tries) == LONGEST_PAUSE
 
 
-def load_trouble(machine: Machine) -> Trouble | None:
+def load_retry(machine: Machine) -> PendingRetry | None:
     record = read_dispensable(machine.disk, machine.layout.run / "trouble.json")
-    return from_record(Trouble, record) if record else None
+    return from_record(PendingRetry, record) if record else None
 
 
-def _save(machine: Machine, trouble: Trouble) -> None:
-    machine.disk.write_record(machine.layout.run / "trouble.json", asdict(trouble), mode=0o600)
+def _save(machine: Machine, retry: PendingRetry) -> None:
+    machine.disk.write_record(machine.layout.run / "trouble.json", asdict(retry), mode=0o600)
 
 
 def _message(machine: Machine, causes: Iterable[str], tries: int) -> str:
@@ -55,14 +57,14 @@ def _message(machine: Machine, causes: Iterable[str], tries: int) -> str:
     return "\n".join([*causes, Snapshot(machine).describe(), advice])
 
 
-def note_end(machine: Machine, change: Change) -> Trouble | None:
+def note_end(machine: Machine, change: Change) -> PendingRetry | None:
     """Record what a change has left down, or that nothing is. The caller holds the lock."""
     if not change.failed:
         machine.disk.remove(machine.layout.run / "trouble.json")
         return None
-    before, failed = load_trouble(machine) or Trouble(), list(change.failed)
+    before, failed = load_retry(machine) or PendingRetry(), list(change.failed)
     causes = [f"Generation {change.target['number']} could not be restored in full.", *change.failed.values()]
-    trouble = Trouble(
+    retry = PendingRetry(
         message=_message(machine, causes, before.tries + 1),
         tries=before.tries + 1,
         time=machine.clock.monotonic(),
@@ -70,26 +72,26 @@ def note_end(machine: Machine, change: Change) -> Trouble | None:
         owed=[name for name in failed if name not in change.invocations],
         given_up=[name for name in before.given_up if name in failed],
     )
-    _save(machine, trouble)
-    return trouble
+    _save(machine, retry)
+    return retry
 
 
 def note_given_up(machine: Machine, release_id: str, tries: int) -> None:
     """Have the guard try a release that systemd has stopped restarting. The caller holds the lock."""
-    trouble = load_trouble(machine) or Trouble()
-    if release_id not in trouble.failed:
-        trouble.failed.append(release_id)
-        causes = [f"{name} keeps crashing, or cannot start. See: journalctl -u hearth-guard" for name in trouble.failed]
-        trouble.message = _message(machine, causes, tries)
-        trouble.tries = tries
-        trouble.time = machine.clock.monotonic()
-    trouble.given_up.append(release_id)
-    _save(machine, trouble)
+    retry = load_retry(machine) or PendingRetry()
+    if release_id not in retry.failed:
+        retry.failed.append(release_id)
+        causes = [f"{name} keeps crashing, or cannot start. See: journalctl -u hearth-guard" for name in retry.failed]
+        retry.message = _message(machine, causes, tries)
+        retry.tries = tries
+        retry.time = machine.clock.monotonic()
+    retry.given_up.append(release_id)
+    _save(machine, retry)
 
 
 def try_again_now(machine: Machine) -> None:
     """End the pause, since a cause has gone. The caller holds the lock."""
-    trouble = load_trouble(machine)
-    if trouble:
-        trouble.time -= LONGEST_PAUSE
-        _save(machine, trouble)
+    retry = load_retry(machine)
+    if retry:
+        retry.time -= LONGEST_PAUSE
+        _save(machine, retry)

@@ -90,7 +90,7 @@ class Ledger:
         release, seen = self._releases.get(member["release"]), observed(self._machine, member["release"])
         entry = Entry(number, name, member["release"], resolved=seen.get("resolved", {}), notes=seen.get("notes", []))
         if release:
-            entry = replace(entry, engine=difference.engine_of(release), settings=difference.settings(release))
+            entry = replace(entry, engine=difference.build_in_words(release), settings=difference.settings(release))
             entry = replace(entry, gpus=sorted(release.gpus), model=release.served_name)
         if isinstance(release, StoredRelease):
             spec = release.checkpoints["model"]["spec"]

@@ -8,7 +8,8 @@ from ...model.findings import error
 from ...model.protocol import Inventory
 from ...model.release import Named, content
 from ...model.specs import Finding
-from ..change.planning import Plan, Snapshot
+from ..change.planning import Plan
+from ..change.snapshot import Snapshot
 from ..generation import history
 from ..generation.ledger import Entry, Ledger
 from ..generation.state import Generation, State, releases_of, routes_of

@@ -12,9 +12,9 @@ from ...model.machine import Machine
 from ...model.protocol import Caller, Diff, LaidDown, LayDown
 from ...model.release import StoredRelease
 from ..change import damage
-from ..change.lease import Busy, acting, pending_change
-from ..change.planning import Snapshot
+from ..change.lease import Busy, host_lock, pending_change
 from ..change.routing import live_routes
+from ..change.snapshot import Snapshot
 from ..generation.state import releases_of
 from ..release.binding import Candidate
 from ..release.render import render, revised, shown_files
@@ -27,7 +27,7 @@ PORTS = range(30000, 32768, 8)  # below the ephemeral range; SGLang derives furt
 def lay_down(machine: Machine, caller: Caller, request: LayDown) -> LaidDown:
     """Write what can be written now. The rest is left to the promotion, which writes it or says why not."""
     try:
-        with nullcontext() if caller.check_mode else acting(machine, patience=0):
+        with nullcontext() if caller.check_mode else host_lock(machine, patience=0):
             facts = machine.cards.facts(probe=False, holders=False)
             proposal = Proposal(machine, caller.run, request.inventory, facts, pending_change(machine))
             return _lay_down(machine, proposal, caller.check_mode)

@@ -10,7 +10,8 @@ from ..actions.lifecycle import give_back_boot_policy
 from ..change.attempt import new_attempt
 from ..change.lease import clear_change
 from ..change.model import Change
-from ..change.planning import Snapshot, plan_change
+from ..change.planning import plan_change
+from ..change.snapshot import Snapshot
 from ..generation.state import Member, load_state, releases_of
 
 

@@ -8,8 +8,8 @@ from ...model.machine import Machine
 from ...model.plan import Step
 from ...model.protocol import Approve, Caller, Opened, Promote
 from ...model.release import AdoptedServer
-from ..change import attempt, damage, prove
-from ..change.lease import acting, load_change, save_change, take_over
+from ..change import attempt, checks, damage
+from ..change.lease import host_lock, load_change, save_change, take_over
 from ..change.model import Change
 from ..change.rollback_mark import require_no_rollback_since, require_not_ended
 from ..change.routing import reroute
@@ -78,14 +78,14 @@ def _require_alive(machine: Machine, server: AdoptedServer) -> None:
     what, state = f"sglang_adopt: {server.unit or server.container}", machine.servers.inspect(server).state
     if state != "running":
         raise HearthError(f"{what} is {state}. Start it, or correct its name: only a working server can be adopted.")
-    result = machine.engines.alive(prove.direct_target(machine, server), prove.ALIVE_SECONDS)
+    result = machine.engines.alive(checks.direct_target(machine, server), checks.ALIVE_SECONDS)
     if not result["passed"]:
         raise HearthError(f"{what} does not answer as declared: {result['msg']} Check port, served_name, kind and key.")
 
 
 def approve(machine: Machine, caller: Caller, request: Approve) -> Opened:
     """Hand a pending change to this run, and return its remaining steps."""
-    with acting(machine, patience=3):
+    with host_lock(machine, patience=3):
         change = load_change(machine)
         if change is None or not change.pending or change.seconds_left(machine.clock) < 0:
             require_not_ended(machine, request.change)

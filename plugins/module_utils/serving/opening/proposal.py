@@ -18,8 +18,9 @@ from ...model.specs import Finding
 from ...provision.cuda import api as cuda
 from ..change import damage
 from ..change.model import Change
-from ..change.obstacles import ports_taken
-from ..change.planning import Plan, Snapshot, plan_change, why_unstartable
+from ..change.planning import Plan, plan_change
+from ..change.snapshot import Snapshot
+from ..change.start_checks import ports_taken, why_unstartable
 from ..change.weights import other_weights
 from ..generation.ledger import Ledger, is_measured
 from ..generation.members import newly_adopted, wanted_members

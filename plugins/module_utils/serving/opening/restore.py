@@ -11,10 +11,11 @@ from ...model.machine import Machine
 from ...model.plan import Step
 from ...model.protocol import Caller, Opened, Restore
 from ..change.attempt import new_attempt
-from ..change.lease import acting, load_change, save_change
+from ..change.lease import host_lock, load_change, save_change
 from ..change.model import Change, Kind
-from ..change.planning import Snapshot, plan_change
+from ..change.planning import plan_change
 from ..change.routing import reroute
+from ..change.snapshot import Snapshot
 from ..generation.state import load_state, routes_of, started
 from ..release.store import load_releases, lost_notice
 
@@ -26,7 +27,7 @@ def open_restore(
     record: Attempt | None = None,
     spare: Collection[str] = (),
     restart: Collection[str] = (),
-    left: Collection[str] = (),
+    stay_stopped: Collection[str] = (),
 ) -> Change:
     """Plan the way to the committed generation. `record` is the evidence to continue. The caller holds the lock."""
     with suppress(HearthError):  # the routed proof says so, if it is still down then
@@ -39,10 +40,12 @@ def open_restore(
         with suppress(HearthError, OSError):
             reroute(machine, Step("withdraw", routes=unknown), {})
             snapshot.routes.update(unknown)
-    plan = plan_change(snapshot, kind, target, target, spare={*spare, *half_adopted}, restart=restart, left=left)
+    plan = plan_change(
+        snapshot, kind, target, target, spare={*spare, *half_adopted}, restart=restart, stay_stopped=stay_stopped
+    )
     if not record:
         record = new_attempt(machine, kind, Caller(run, machine.hostname()), target, None, snapshot.stored)
-    change = Change(run, kind, target, plan.steps, record, left=list(left))
+    change = Change(run, kind, target, plan.steps, record, stay_stopped=list(stay_stopped))
     replaced = load_change(machine)
     if replaced and kind == "restore":
         change.comparison = replaced.run if replaced.kind == "comparison" else replaced.comparison
@@ -59,7 +62,7 @@ def restore(machine: Machine, caller: Caller, request: Restore) -> Opened:
     change = load_change(machine)
     if not change or change.run != caller.run or change.restoring:
         return nothing
-    with acting(machine, patience=30):
+    with host_lock(machine, patience=30):
         change = load_change(machine)
         if not change or change.run != caller.run:
             return nothing

@@ -18,9 +18,10 @@ from ..change.lease import load_change, save_change, seize, take_over
 from ..change.liveness import is_hung
 from ..change.loading import last_loaded
 from ..change.model import GUARD, Change
-from ..change.obstacles import edited_builds, obstacles
-from ..change.planning import Snapshot, plan_change
+from ..change.planning import plan_change
 from ..change.rollback_mark import leave_mark
+from ..change.snapshot import Snapshot
+from ..change.start_checks import edited_builds, problems_starting
 from ..generation import history
 from ..generation.state import Generation, load_state, save_state, started
 from ..release.store import load_releases
@@ -90,7 +91,7 @@ def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
     if caller.check_mode:
         return found
     leave_mark(machine, caller.run, None)
-    if change and _is_promoting(change) and not obstacles(machine, committed, committed, change):
+    if change and _is_promoting(change) and not problems_starting(machine, committed, committed, change):
         _mark(machine, caller)
         with seize(machine, lambda: None) as replaced:
             if replaced and _is_promoting(replaced):
@@ -149,7 +150,7 @@ def _minding_edits(machine: Machine, decision: history.Decision, asked: Rollback
 
 
 def _require_startable(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> None:
-    problems = obstacles(machine, target, committed, change)
+    problems = problems_starting(machine, target, committed, change)
     if problems:
         raise HearthError(
             f"Generation {target['number']} cannot be started, so nothing was changed. {' '.join(problems)}\n"

@@ -25,7 +25,7 @@ def plan(now: Situation, goal: Goal) -> list[Step]:
     for release in goal.releases:
         if release not in now.running:
             continue
-        if release in goal.sociable and release not in goal.proven:
+        if release in goal.concurrent and release not in goal.proven:
             loading.append(Move((), release))  # it has not answered yet, and must not keep the others waiting
         else:
             draft.bring_in(release, proven=release in goal.proven)

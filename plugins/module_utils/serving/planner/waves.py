@@ -33,6 +33,6 @@ def waves(now: Situation, goal: Goal, moves: Iterable[Move], sleeping: frozenset
 def _may_join(now: Situation, goal: Goal, wave: list[Move], move: Move) -> bool:
     """Whether all may load at once, and the move evicts no alias that could have gone to one of the wave first."""
     loading = {each.start for each in wave}
-    if not {*loading, move.start} <= goal.sociable:
+    if not {*loading, move.start} <= goal.concurrent:
         return False
     return not any(owner in move.evict and goal.routes.get(alias) in loading for alias, owner in now.routes.items())

@@ -23,7 +23,7 @@ from ...sglang import adapters
 from ...sglang.resolved.parallelism import with_tp_size
 from . import cache_size, spelling
 from .adapters import ROLE
-from .difference import describe_engine
+from .difference import summarise_build
 from .folders import checkpoint_of
 from .matching import Matcher, meeting_at
 from .store import load_releases
@@ -116,7 +116,7 @@ class Binding:
             service = cast(ServiceSpec, {**service, **meeting_at(address, service["cluster"], service["args"])})
             wanted = Identity.of(service, gpus, build_id, used, cuda_home)
         identity = self._matcher.ours(wanted, build)
-        identity.engine.update(describe_engine(engine, build))
+        identity.engine.update(summarise_build(engine, build))
         candidate = Candidate(service, engine, build_id, build, found, cuda_home, identity, sizing)
         if build:
             if service["state"] == "started":

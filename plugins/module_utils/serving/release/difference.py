@@ -58,7 +58,7 @@ def settings(release: Named | None) -> dict[str, str]:
     if isinstance(release, AdoptedServer):
         found["adopted:"] = release.unit or release.container or ""
     if isinstance(release, Identity):
-        found.update({ENGINE: engine_of(release), BUILD: release.engine["build"]})
+        found.update({ENGINE: build_in_words(release), BUILD: release.engine["build"]})
         found.update({f"build {part}:": value for part, value in release.engine.get("parts", {}).items()})
         found.update({f"{role}:": _named(each) for role, each in release.checkpoints.items()})
         if release.media_hosts:
@@ -77,7 +77,7 @@ def _named(checkpoint: Checkpoint) -> str:
     return f"{folder} ({checkpoint['identity']})" if folder else checkpoint["identity"]
 
 
-def describe_engine(spec: EngineSpec, build: Mapping[str, Any] | None) -> dict[str, Any]:
+def summarise_build(spec: EngineSpec, build: Mapping[str, Any] | None) -> dict[str, Any]:
     """What a release records of its engine, beside the name of the build. Most of it is known before that exists."""
     patches = spec.get("patches", [])
     parts = {key: spec.get(key) for key in ("packages", "python", "tree", "kernels")}
@@ -92,7 +92,7 @@ def describe_engine(spec: EngineSpec, build: Mapping[str, Any] | None) -> dict[s
     }
 
 
-def engine_of(release: Named) -> str:
+def build_in_words(release: Named) -> str:
     """Which SGLang it is, for a person."""
     if isinstance(release, AdoptedServer):
         return f"the adopted {release.unit or release.container}"

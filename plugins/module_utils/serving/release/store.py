@@ -109,7 +109,7 @@ def remove_release(machine: Machine, release_id: str) -> None:
     if isinstance(release, StoredRelease):
         ours += map(Path, release.files)
         for path in edited_files(machine, release):
-            keep_aside(machine, path, release_id)
+            keep_copy_of(machine, path, release_id)
     elif release is None:
         ours.append(folder / "hearth_shield")
     if release and release.role == "rehearsal":
@@ -137,7 +137,7 @@ def repair_files(machine: Machine, release: Release) -> list[str]:
         return []
     drifted, lines = drifted_files(machine, release), []
     for path in map(Path, drifted):
-        kept = keep_aside(machine, path, release.id)
+        kept = keep_copy_of(machine, path, release.id)
         if kept:
             lines.append(f"The edited file is kept as {kept}.")
         file = release.files[str(path)]
@@ -147,7 +147,7 @@ def repair_files(machine: Machine, release: Release) -> list[str]:
     return lines
 
 
-def keep_aside(machine: Machine, path: Path, owner: str) -> Path | None:
+def keep_copy_of(machine: Machine, path: Path, owner: str) -> Path | None:
     """Copy a file that is about to be replaced, if it is there. Returns where to."""
     content = machine.disk.read(path)
     if content is None:

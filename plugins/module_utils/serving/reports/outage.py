@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ...model.plan import releases_with
-from ..change.planning import Plan, Snapshot
-from ..change.retries import load_trouble
+from ..change.planning import Plan
+from ..change.retries import load_retry
+from ..change.snapshot import Snapshot
 from ..generation.state import Generation, routes_of
 from .progress import last_start
 from .standby import sleep_seconds
@@ -52,9 +53,9 @@ def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[st
 
 def live_aliases(snapshot: Snapshot, committed: Generation) -> dict[str, str]:
     """The release behind each alias that answers, or that will once its engine has loaded again."""
-    trouble, live = load_trouble(snapshot.machine), {}
+    retry, live = load_retry(snapshot.machine), {}
     for alias, owner in routes_of(committed).items():
-        if owner and not (trouble and owner in trouble.failed):
+        if owner and not (retry and owner in retry.failed):
             live[alias] = owner
     for alias, owner in snapshot.routes.items():
         if owner:

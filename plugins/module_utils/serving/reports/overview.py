@@ -12,9 +12,9 @@ from ...model.protocol import Overview
 from ...model.release import Release, StoredRelease
 from ...sglang.args import parses_reasoning
 from ...sglang.routes import RERANK
+from ..change.checks import own_alias
 from ..change.lease import load_change
 from ..change.model import Change
-from ..change.prove import own_alias
 from ..change.rollback_mark import last_rollback
 from ..change.routing import current_routes
 from ..generation import history

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...model.protocol import Diff
 from ...proof.evidence.attempt import speed_words
 from ..change.lease import load_change
-from ..change.planning import Plan, Snapshot
+from ..change.planning import Plan
+from ..change.snapshot import Snapshot
 from ..generation.ledger import Ledger
 from ..generation.state import Generation, load_state
 from .generations import as_text, changes

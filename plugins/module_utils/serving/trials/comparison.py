@@ -11,10 +11,10 @@ from ...model.release import StoredRelease, is_trial
 from ..actions import lifecycle
 from ..actions.execute import run_to_end
 from ..actions.subjects import discard
-from ..change import attempt, results
+from ..change import attempt, trial_records
 from ..change.lease import save_change, take_over
 from ..change.model import Change
-from ..change.planning import why_unstartable
+from ..change.start_checks import why_unstartable
 from ..generation.state import started
 from ..opening.lay_down import render_all, store_all
 from ..opening.restore import open_restore
@@ -77,8 +77,8 @@ def _require_ready(machine: Machine, schedule: Schedule) -> None:
 def _write_down(machine: Machine, run: str, schedule: Schedule, releases: dict[str, StoredRelease]) -> None:
     """Store what each trial is to do, and a result for it to fill in."""
     cards = {gpu["uuid"]: gpu for gpu in schedule.facts["gpus"]}
-    found = results.Results(run=run, reported=False, trials={})
-    order = results.Order(load=schedule.request.load, trials={})
+    found = trial_records.Results(run=run, reported=False, trials={})
+    order = trial_records.Order(load=schedule.request.load, trials={})
     for trial, candidate in schedule.entries:
         key = trial["key"]
         if key in schedule.kept:
@@ -101,5 +101,5 @@ def _write_down(machine: Machine, run: str, schedule: Schedule, releases: dict[s
             gates=[],
             rounds={},
         )
-    results.save_results(machine, found)
-    results.save_order(machine, order)
+    trial_records.save_results(machine, found)
+    trial_records.save_order(machine, order)

@@ -25,9 +25,10 @@ from ..actions import lifecycle, starting
 from ..actions.step_run import StepRun
 from ..actions.subjects import Rehearsal
 from ..actions.table import perform
-from ..change.lease import Busy, acting, load_change, pending_change
+from ..change.lease import Busy, host_lock, load_change, pending_change
 from ..change.model import Change, ChangeStep
-from ..change.planning import Snapshot, in_the_way
+from ..change.planning import in_the_way
+from ..change.snapshot import Snapshot
 from ..generation.state import load_state
 from ..opening.lay_down import render_all
 from ..opening.proposal import Proposal
@@ -144,7 +145,7 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
     machine.servers.reload()
     change = _unstored_change(machine)
     start = _step(machine, change, "start", release)
-    with acting(machine, patience=3):
+    with host_lock(machine, patience=3):
         other = load_change(machine)
         if (other and not other.pending) or in_the_way(Snapshot(machine), release):
             raise Busy

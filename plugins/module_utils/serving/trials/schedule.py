@@ -12,7 +12,7 @@ from ...model.comparison import LIVE, Result, Trial
 from ...model.machine import Machine
 from ...model.protocol import Comparing
 from ...model.release import Identity, StoredRelease
-from ..change import results
+from ..change import trial_records
 from ..change.model import ChangeStep
 from ..change.planning import make_room
 from ..generation.state import routes_of, started
@@ -47,7 +47,7 @@ class Schedule:
         self.member = started(self.committed).get(self.service["name"])
         self.live = self.snapshot.stored.get(self.member["release"]) if self.member else None
         self.entries = self._entries()
-        earlier = results.resumable(machine) if request.resume else {}
+        earlier = trial_records.resumable(machine) if request.resume else {}
         self.kept: dict[str, Result] = {}  # what an interrupted comparison measured, by the trial's key
         self.todo: list[Entry] = []
         for entry in self.entries:

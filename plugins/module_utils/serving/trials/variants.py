@@ -14,7 +14,7 @@ from ...model.machine import Machine
 from ...model.release import Checkpoint, Identity, StoredRelease
 from ...model.specs import ServiceSpec, TextFile
 from ...sglang.hicache.tier import without_shared_stores
-from ..change.planning import Snapshot
+from ..change.snapshot import Snapshot
 from ..generation.state import Generation, Member, started
 from ..release.binding import Candidate
 

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard.watchdog import Watchdog
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import probe
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.prove import direct_target
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.checks import direct_target
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import load_releases, save_release
 
 from tests.unit.agent.samples import machine_in, release

@@ -16,7 +16,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.sou
 def test_it_listens_on_loopback_alone_and_comes_back_as_it_was(tmp_path, listen, tls):
     settings, path = Settings(listen, 800, metrics_port=8001, sources=read_sources(), **tls), tmp_path / "nginx.conf"
     whole = render_config(Places.of(Layout()), settings, packages.expected(), "stamp")
-    lent = adopted_port.aside(whole, settings.public, settings.spare)
+    lent = adopted_port.on_loopback_only(whole, settings.public, settings.spare)
     assert re.findall(r"listen (\S+:\d+)", re.sub("#.*", "", lent)) == ["127.0.0.1:8099", "127.0.0.1:8001"]
     assert adopted_port.back(lent) == whole
     for text, port in ((lent, 800), (whole, None)):

@@ -15,7 +15,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import
 from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol import Caller, LayDown
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.lookup import name_of
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api as checkpoints
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import acting, load_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import host_lock, load_change
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.lay_down import lay_down
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening.proposal import Proposal
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import render
@@ -162,7 +162,7 @@ def test_an_engine_that_is_not_built_yet_is_no_error(machine):
 
 
 def test_a_busy_host_is_left_to_the_promotion(machine):
-    with acting(machine, 0):
+    with host_lock(machine, 0):
         assert not lay(machine)["changed"]
 
 

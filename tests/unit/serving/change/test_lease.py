@@ -9,7 +9,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.model.protocol impor
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import execute
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import (
     Busy,
-    acting,
+    host_lock,
     save_change,
     seize,
     take_over,
@@ -43,7 +43,7 @@ def test_a_late_or_foreign_commit_fails(machine, run, seconds):
 def test_the_second_process_is_told_which_change_and_step_hold_the_host(machine):
     begin(machine, 60)
     told = pytest.raises(Busy, match="promotion first, now at 'Commit generation 1'")
-    with acting(machine, 0), told, acting(machine, 0):
+    with host_lock(machine, 0), told, host_lock(machine, 0):
         pass
 
 

@@ -1,7 +1,7 @@
 import socket
 
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.obstacles import ports_taken
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.planning import Snapshot
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.snapshot import Snapshot
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.start_checks import ports_taken
 
 from tests.unit.agent.samples import machine_in, release
 

@@ -189,14 +189,14 @@ def test_a_sleeper_gives_up_its_memory_before_a_serving_release_does():
 @given(changes(standby=True))
 def test_starting_together_is_as_safe_and_interrupts_no_more_aliases(change):
     now, goal = change
-    sociable = replace(goal, sociable=frozenset(goal.releases))
-    assert end_of(now, sociable, now.running) == end_of(now, goal, now.running)
-    assert outages(now, sociable, plan(now, sociable)).keys() == outages(now, goal, plan(now, goal)).keys()
+    concurrent = replace(goal, concurrent=frozenset(goal.releases))
+    assert end_of(now, concurrent, now.running) == end_of(now, goal, now.running)
+    assert outages(now, concurrent, plan(now, concurrent)).keys() == outages(now, goal, plan(now, goal)).keys()
 
 
 def test_releases_on_separate_cards_start_together_as_far_as_memory_allows():
     claims = {name: on(name, memory=4) for name in "abc"}
-    goal = Goal(tuple("abc"), {name: name for name in "abc"}, sociable=frozenset("abc"))
+    goal = Goal(tuple("abc"), {name: name for name in "abc"}, concurrent=frozenset("abc"))
     for memory, groups in ((12, [("a", "b", "c")]), (8, [("a", "b")]), (4, [])):
         steps = plan(Situation(claims, frozenset(), {}, memory), goal)
         assert [step.together for step in steps if step.together] == groups

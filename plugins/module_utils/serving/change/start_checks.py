@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.gpus import Card, GpuFacts
 from ...model.machine import Machine
-from ...model.release import AdoptedServer, Release, StoredRelease
+from ...model.release import AdoptedServer, Named, Release, StoredRelease
 from ...model.specs import rendezvous
 from ...provision.gpu import occupancy
 from ..generation.state import Generation, Member, load_state, started
-from ..release.difference import engine_of
-from . import takeover
+from ..release.difference import build_in_words
+from . import router_port
 from .lease import lock_holders
 from .model import Change
-from .planning import Snapshot, why_unstartable
+from .snapshot import Snapshot
 
 
-def obstacles(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> list[str]:
+def problems_starting(machine: Machine, target: Generation, committed: Generation, change: Change | None) -> list[str]:
     """Why the target could not be started, a sentence each.
 
     A service that the way there leaves as it is does not count, even if it is down.
@@ -37,14 +37,34 @@ def obstacles(machine: Machine, target: Generation, committed: Generation, chang
     return problems + check.of_memory(moving)
 
 
-def obstacles_to_restart(machine: Machine, name: str, member: Member) -> list[str]:
+def problems_restarting(machine: Machine, name: str, member: Member) -> list[str]:
     """What would keep a service from starting again once it has been stopped."""
     return _StartCheck(machine, load_state(machine).current, None).of_service(name, member, anew=True)
 
 
+def why_unstartable(machine: Machine, members: Mapping[str, Member], releases: Mapping[str, Named]) -> list[str]:
+    """Why these services could not be started again from what is on the disk."""
+    problems = []
+    for name, member in members.items():
+        release = releases.get(member["release"])
+        if release is None:
+            problems.append(f"{name}: release {member['release']} was pruned, or its record is lost")
+        elif isinstance(release, AdoptedServer):
+            if machine.servers.inspect(release).state == "missing":
+                problems.append(f"{name}: {release.unit or release.container} no longer exists")
+        else:
+            if machine.builds.status(machine.layout, release.engine["build"]) is None:
+                problems.append(f"{name}: the build of {build_in_words(release)} is missing or damaged")
+            for each in release.checkpoints.values():
+                status = machine.checkpoints.status(each["spec"], machine.layout.checkpoints)
+                if not status["ready"]:
+                    problems.append(f"{name}: checkpoint {each['path']}: {status['problem']}")
+    return problems
+
+
 def edited_builds(machine: Machine, releases: Iterable[Release]) -> list[str]:
     """A clause for each of their builds that has been edited."""
-    engines = {each.engine["build"]: engine_of(each) for each in releases if isinstance(each, StoredRelease)}
+    engines = {each.engine["build"]: build_in_words(each) for each in releases if isinstance(each, StoredRelease)}
     found = []
     for name, engine in sorted(engines.items()):
         integrity = machine.builds.inspect(machine.layout, name)
@@ -155,10 +175,10 @@ class _StartCheck:
                 self.machine.servers.key(release)
             except HearthError as error:
                 yield str(error)
-        if not takeover.has_the_routers_port(self.machine, release):
+        if not router_port.has_the_routers_port(self.machine, release):
             yield from ports_taken(self.snapshot, release)
             return
-        others = takeover.cut_off(self.target, self.snapshot.releases)
+        others = router_port.cut_off(self.target, self.snapshot.releases)
         if others:
             yield (
                 f"its port, {release.port}, is now the router's, which {', '.join(others)} needs. "
