@@ -11,15 +11,16 @@ from ..release.binding import Binding, Candidate
 from .state import Member, State, routes_of
 
 
-def wanted_members(binding: Binding, serving: Mapping[str, Member]) -> dict[str, Member]:
+def wanted_members(binding: Binding, serving: Mapping[str, Member], newest: Mapping[str, Member]) -> dict[str, Member]:
     """The services, and each adopted server whose name and GPUs are unclaimed, with the aliases left to it.
 
     A parked service takes nothing from an adopted server that is `serving`, and gives nothing back to one either.
+    `newest` are the serving members too, or those of a change that waits for approval.
     """
     members, parked = {}, {}
     for candidate in binding.candidates:
         name = candidate.service["name"]
-        members[name] = _member(candidate, serving.get(name))
+        members[name] = _member(candidate, newest.get(name))
         if members[name]["state"] != "started":
             parked[name] = members[name]
     started_aliases = _aliases(members, without=parked)

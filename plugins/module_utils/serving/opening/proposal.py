@@ -53,7 +53,7 @@ class Proposal:
         self.snapshot = Snapshot(machine, wanted)
         self.adopted_routes: dict[str, str] = {}
         self.adopts = self._adopt(run)
-        members = wanted_members(self.binding, self.state.current["services"])
+        members = wanted_members(self.binding, self.state.current["services"], newest["services"])
         self.target = self.state.draft(members, run, "promotion", self.binding.pins, machine.clock.time())
         self.standby = self._choose_standby()
 
