@@ -54,7 +54,7 @@ class Edit(NamedTuple):
 class Integrity(NamedTuple):
     edits: Sequence[Edit] = ()
     repaired: Sequence[Sequence[float]] = ()  # for earlier edits, when each was made and when it was undone
-    recorded: bool = True  # if not, the next look is slow too, until the build is tended
+    recorded: bool = True  # if not, the next look is slow too, until site.yml has recorded its files
 
     def spans(self, now: float) -> list[Sequence[float]]:
         """When the build has been edited, up to now."""

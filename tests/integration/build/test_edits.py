@@ -119,6 +119,18 @@ def test_an_edit_that_only_the_cache_still_has_stays_out_of_a_new_build(layout, 
     assert texts(layout.opt, "helper.py") == {"A = 1\n"}
 
 
+def test_either_wheel_may_win_a_path_that_two_ship(layout, settings):
+    record = api.ensure(SPEC, layout, settings)
+    twin = layout.builds / ".twin"
+    shutil.copytree(record["path"], twin, symlinks=True)
+    [path] = twin.rglob("both.py")
+    moment = path.stat().st_mtime_ns
+    path.write_text("#" if path.read_text() != "#" else "# other")
+    os.utime(path, ns=(moment, moment))
+    present = contents.states(integrity.listing(twin))
+    assert contents.Contents.of_installed(twin, present, time.time_ns()).edits(present) == {}
+
+
 def test_a_build_with_no_list_of_its_files_is_judged_by_its_wheels(layout, settings):
     first, second = (unrecorded(api.ensure(spec, layout, settings)) for spec in (SPEC, PATCHED))
     copies = Path(first["path"], "originals")  # as 0.2.0 kept them

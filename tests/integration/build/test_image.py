@@ -5,6 +5,7 @@ import json
 import platform
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
@@ -94,6 +95,13 @@ def test_a_local_image_is_pinned_patched_and_serves(layer, layout, tmp_path):
     assert output("podman", "ps", "--all", "--quiet") == ""
     code = "import os, sglang.srt.mark as m; print(m.MARK, os.environ['NOTE'])"
     assert output("env", "NOTE=a $b", *process["python"], "-c", code) == "patched a $b\n"
+
+    [overlay] = record["overlay"]
+    Path(overlay).write_text("MARK = 'edited'\n")
+    again = api.ensure({"image": "localhost/double:v1", "patches": [patch()]}, layout, {})
+    assert "mark.py was edited" in again["repairs"][0] and again["overlay"] == record["overlay"]
+    assert output("env", "NOTE=again", *process["python"], "-c", code) == "patched again\n"
+    assert [path.read_text() for path in layout.edited.rglob("mark.py")] == ["MARK = 'edited'\n"]
 
     api.remove(layout, record["id"])
     assert output("podman", "images", "--quiet"), "an image that we did not pull is not ours to remove"

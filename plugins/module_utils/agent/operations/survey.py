@@ -265,11 +265,11 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[st
     ]
     for job in todo.values():
         if job["kind"] == "build" and job["edited"]:
-            steps.append(f"Repair the build of {job['label']}, keeping a copy of the edits: {job['edited']}")
+            steps.append(f"Make the build of {job['label']} again, keeping a copy of the edits: {job['edited']}")
         elif job["kind"] == "build" and job["unasked"]:
             steps.append(f"Ask the build of {job['label']} which flags it takes, with no rebuild and no restart")
         elif job["kind"] == "build" and job["built"]:
-            steps.append(f"Record the files of the build of {job['label']}, so that an edit can be undone")
+            steps.append(f"Record the files of the build of {job['label']}, so that an edit is found quickly")
         elif job["kind"] == "build":
             steps.append(
                 f"Build {job['label']} (up to {human_bytes(build_api.disk_needed(job['pinned'], machine.layout))})"

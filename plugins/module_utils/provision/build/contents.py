@@ -117,7 +117,7 @@ class Contents:
             if state.time in fresh:
                 as_claimed = len(claims) == 1 and state.size == first.size
                 row = Row(state, first.hash if as_claimed else hash_file(contents.path(name)), first.package)
-            elif (name, state.time) in known:
+            elif len(claims) == 1 and (name, state.time) in known:  # two wheels can be unpacked at one moment
                 row = known[name, state.time]
             else:
                 found = hash_file(contents.path(name))
