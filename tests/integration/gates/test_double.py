@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.doubles.engine_contract import differences, sleep_and_wake
-from tests.unit.provision.gpu.test_suite_record import STAGES
+from tests.unit.gpu.test_suite_record import STAGES
 
 ENGINE = Path(__file__).resolve().parents[2] / "doubles/engine.py"
 ESSAY = {"model": "m", "messages": [{"role": "user", "content": "Write an essay."}], "max_tokens": 200, "stream": True}

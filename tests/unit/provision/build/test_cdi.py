@@ -1,11 +1,14 @@
 """A new image is asked, from a container, whether CUDA starts there."""
 
 import sys
+from contextlib import closing
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build import api, cdi
+
+from tests.doubles.gpu.rig import Rig
 
 IMAGE = "localhost/empty@sha256:" + "0" * 64
 # Its container is this machine's Python with no packages, and sees the GPUs only if it is given them.
@@ -21,6 +24,12 @@ until [ "$1" = python3 ]; do shift; done
 shift
 exec {sys.executable} -IS "$@"
 """
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    with closing(Rig(tmp_path, monkeypatch)) as made:
+        yield made
 
 
 @pytest.mark.parametrize(

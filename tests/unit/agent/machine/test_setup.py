@@ -54,4 +54,4 @@ def test_an_unexpected_exception_is_named(monkeypatch):
     monkeypatch.setattr(table, "_config", lambda _request: {}["gone"])
     asked = protocol.ReadOverview().encode("run", "host")
     result = table.answer(asked["operation"], asked["request"], False)
-    assert result["failed"] and "a bug: KeyError: 'gone' (test_agent.py, line " in result["msg"]
+    assert result["failed"] and "a bug: KeyError: 'gone' (test_setup.py, line " in result["msg"]

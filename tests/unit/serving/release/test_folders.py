@@ -15,7 +15,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.stor
 
 from tests.doubles.hub import make_model
 from tests.unit.agent.samples import inventory
-from tests.unit.serving.change.test_lay_down import FACTS, machine
+from tests.unit.serving.opening.test_lay_down import FACTS, machine
 
 __all__ = ["machine"]
 

@@ -14,11 +14,11 @@ from ansible_collections.hearth.sglang.plugins.module_utils.sglang.share import 
 from tests.doubles.engine_contract import REQUESTS, ask, differences, host_hit
 from tests.gpu.test_sharing import CHAT, EMBED, SHARES
 from tests.gpu.test_stages import FULL_SIZE
+from tests.unit.proof.client.test_contract import recorded
 from tests.unit.proof.gates.rig import KEY, double
-from tests.unit.proof.gates.test_contract import recorded
 from tests.unit.sglang.fit.test_estimate import EARLY, H100, recipe
 
-STAGES = json.loads((Path(__file__).parents[3] / "gpu/recorded/h100.json").read_text())["stages"]
+STAGES = json.loads((Path(__file__).parents[2] / "gpu/recorded/h100.json").read_text())["stages"]
 REPLIES = STAGES["cache"]["replies"]
 
 
