@@ -16,6 +16,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import H
 from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.actions import standby
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.keys import key_file
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.sleep import EVERYTHING, FLAGS
 
 from tests.doubles.gpu.rig import Rig
@@ -36,14 +37,16 @@ def start(tmp_path, monkeypatch):
             port = probe.getsockname()[1]
         engine = release(port=port, gpus=[card], args=args)
         engine.checkpoints["model"]["path"] = None
+        config = tmp_path / "config.yaml"
+        config.write_text(key_file({}, engine.key))
         words = [
             DOUBLE,
             "--port",
             str(port),
             "--served-model-name",
             engine.served_name,
-            "--api-key",
-            engine.key,
+            "--config",
+            str(config),
             *flags,
         ]
         process = subprocess.Popen([sys.executable, *words], env={**os.environ, "CUDA_VISIBLE_DEVICES": card})
@@ -65,7 +68,7 @@ def start(tmp_path, monkeypatch):
 
 
 def test_a_sleeper_frees_its_card_gets_no_probe_and_wakes(start):
-    it = start(*SAVING, "--admin-api-key", "admin", **{"admin-api-key": "admin"})
+    it = start(*SAVING)
     standby.rest(it.machine, it.release, DEEP)
     sleepers.until_free(it.machine, [it.card])
     assert Watchdog(it.machine).judge(it.release, servers.inspect(it.release)) is None
