@@ -45,6 +45,14 @@ class Build(_OfAnImage, _FromSource, _Asked):
     seal: dict[str, str | None]
 
 
+class StoredBuild(TypedDict):
+    """A build's folder, finished or not."""
+
+    id: str
+    path: str
+    bytes: int
+
+
 class Edit(NamedTuple):
     path: str
     what: str  # was edited, was removed or was added

@@ -14,7 +14,7 @@ from ..base.disk import Disk
 from ..base.layout import Layout
 from ..base.system.memory import Memory
 from .attempt import Attempt
-from .build import Build, Integrity
+from .build import Build, Integrity, StoredBuild
 from .checkpoint import CheckpointContents, CheckpointStatus, StoredCheckpoint
 from .comparison import Load, Round
 from .config import HostConfig
@@ -117,7 +117,7 @@ class Builds(Protocol):
     def known_id(self, spec: EngineSpec, layout: Layout) -> str | None: ...  # offline
     def status(self, layout: Layout, build_id: str) -> Build | None: ...
     def inspect(self, layout: Layout, build_id: str) -> Integrity: ...  # looks at every file, so ask once
-    def stored(self, layout: Layout) -> list[dict[str, Any]]: ...
+    def stored(self, layout: Layout) -> list[StoredBuild]: ...
     def remove(self, layout: Layout, build_id: str) -> None: ...
     def trim_cache(self, layout: Layout) -> None: ...
 

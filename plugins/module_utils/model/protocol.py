@@ -9,10 +9,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
+from .attempt import Attempt
 from .comparison import Load, Result, Variant
 from .pins import Pinned
 from .plan import Action
 from .specs import Cluster, Finding, Wanted
+from .status import HostStatus, Pending
 
 Reply = TypeVar("Reply")
 PINNED = "pinned instead"
@@ -66,12 +68,11 @@ class LaidDown(Done):
     diff: list[Diff]
 
 
-class Pending(TypedDict):
-    """A change that waits for approval."""
+class ClusterHosts(TypedDict, total=False):
+    """A service that spans several hosts."""
 
-    run: str
-    generation: int
-    expires: str
+    hosts: list[str]
+    starts: bool  # this run starts it; only a survey says
 
 
 class Overview(TypedDict):
@@ -83,7 +84,7 @@ class Overview(TypedDict):
     services: list[str]  # that a rollback can name
     serves: str
     call: list[str]  # how to try it
-    clusters: dict[str, dict[str, Any]]  # multi-node service -> its `hosts`
+    clusters: dict[str, ClusterHosts]  # by service
 
 
 class Work(TypedDict):
@@ -111,7 +112,7 @@ class Surveyed(TypedDict):
     trees: dict[str, str]  # pins for this host and this run only
     unlocked: list[str]  # builds whose packages could differ between hosts
     packages: dict[str, list[str]]  # of those that are built here
-    clusters: dict[str, dict[str, Any]]  # multi-node service -> its `hosts`, and whether this run `starts` it
+    clusters: dict[str, ClusterHosts]  # by service
     overview: Overview
 
 
@@ -174,13 +175,13 @@ class Proved(Report):
 
 
 class Verified(TypedDict):
-    attempt: dict[str, Any]  # the evidence, without secrets
+    attempt: Attempt  # the evidence, without secrets
     failures: list[str]
     only_slow: bool
 
 
 class Status(TypedDict):
-    status: dict[str, Any]  # published as hearth_status
+    status: HostStatus  # published as hearth_status
     lines: list[str]
 
 

@@ -25,6 +25,18 @@ class OwnedFile(TypedDict):
     group: str | None
 
 
+class BuildSummary(TypedDict, total=False):
+    """What a release records of its build, so that it can be described when the build is gone."""
+
+    build: str  # its id, which is always there
+    version: str | None
+    commit: str | None
+    image: str | None
+    path: str | None  # a working tree
+    patches: list[str]  # their names
+    parts: dict[str, str]  # a digest of each further input, such as the lock
+
+
 class Checkpoint(TypedDict):
     spec: CheckpointSpec  # pinned
     path: str
@@ -50,7 +62,7 @@ class Identity:
     args: dict[str, Any]
     env: dict[str, str]
     templates: dict[str, str]  # flag -> digest of its file
-    engine: dict[str, Any]  # `build` is its folder's name, and the rest describes it
+    engine: BuildSummary
     checkpoints: dict[str, Checkpoint]  # by role: model, draft, and one for each adapter
     kind: str = "chat"
     role: Role = "service"

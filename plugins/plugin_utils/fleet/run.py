@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from ...module_utils.model.protocol import Overview, Pending, Report, Surveyed
+from ...module_utils.model.protocol import Overview, Report, Surveyed
+from ...module_utils.model.status import Pending
 
 Batches = list[list[str]]
 CHANGE_ID = re.compile(r"\d{8}T\d{6}Z-\w+")

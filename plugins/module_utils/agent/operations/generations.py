@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
+from ...model.status import GenerationStatus, ServiceStatus, WayBack
 from ...proof.evidence.attempt import speed_words
 from ...serving.change.snapshot import Snapshot
 from ...serving.change.start_checks import why_unstartable
@@ -17,17 +17,21 @@ from ...serving.reports.generations import changes as changes_between
 SHOWN = 12
 
 
-def generations(snapshot: Snapshot, state: State) -> list[dict[str, Any]]:
-    """As hearth_status has them."""
+def generations(snapshot: Snapshot, state: State) -> list[GenerationStatus]:
+    """Each generation, as hearth_status has it."""
     ledger = Ledger(snapshot.machine, state, snapshot.releases)
-    found = []
+    found: list[GenerationStatus] = []
     for each in state.generations:
         parent = state.generation(each["parent"])
         changes = changes_between(ledger, parent, each) if parent and parent["number"] else {}
         entries = ledger.page(each).services
         found.append(
             {
-                **{key: value for key, value in each.items() if key not in ("services", "pins")},
+                "number": each["number"],
+                "parent": each["parent"],
+                "run": each["run"],
+                "kind": each["kind"],
+                "time": each["time"],
                 "releases": {name: member["release"] for name, member in each["services"].items()},
                 "services": {name: _service(entries[name], member) for name, member in each["services"].items()},
                 "changes": changes,
@@ -37,7 +41,7 @@ def generations(snapshot: Snapshot, state: State) -> list[dict[str, Any]]:
     return found
 
 
-def _service(entry: Entry, member: Member) -> dict[str, Any]:
+def _service(entry: Entry, member: Member) -> ServiceStatus:
     return {
         "model": entry.settings.get("model:") or entry.model,
         "engine": entry.engine,
@@ -49,7 +53,7 @@ def _service(entry: Entry, member: Member) -> dict[str, Any]:
     }
 
 
-def _way_back(snapshot: Snapshot, generation: Generation) -> dict[str, Any]:
+def _way_back(snapshot: Snapshot, generation: Generation) -> WayBack:
     machine, members = snapshot.machine, started(generation)
     if problems := why_unstartable(machine, members, snapshot.releases):
         return {"how": "impossible", "seconds": None, "problems": problems}
@@ -60,8 +64,8 @@ def _way_back(snapshot: Snapshot, generation: Generation) -> dict[str, Any]:
     return {"how": "cold" if cold else "warm", "seconds": seconds, "problems": []}
 
 
-def lines(found: list[dict[str, Any]], state: State) -> list[str]:
-    """Oldest first, so that the ones that matter are nearest to the prompt."""
+def lines(found: list[GenerationStatus], state: State) -> list[str]:
+    """The generations for a person. The oldest is first, so that the ones that matter are nearest to the prompt."""
     before = history.previous(state, state.current)
     roles = {before["number"] if before else None: "previous", state.rolled_back_from: "rolled back"}
     roles[state.committed] = "committed"
@@ -77,7 +81,7 @@ def lines(found: list[dict[str, Any]], state: State) -> list[str]:
     return [*told, hint] if len(real) > 1 else told
 
 
-def _details(generation: dict[str, Any], committed: bool) -> list[str]:
+def _details(generation: GenerationStatus, committed: bool) -> list[str]:
     told, changes = [], generation["changes"]
     for name in sorted({*generation["services"], *changes}):
         service = generation["services"].get(name)
@@ -102,7 +106,7 @@ def _short(model: str) -> str:
     return f"{name}@{commit[:8]}" if at else model
 
 
-def _how_back(way: dict[str, Any]) -> str:
+def _how_back(way: WayBack) -> str:
     if way["problems"]:
         return f"Cannot be returned to: {'; '.join(text.rstrip('.') for text in way['problems'])}."
     if way["how"] == "warm":

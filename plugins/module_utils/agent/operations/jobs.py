@@ -6,9 +6,9 @@ import os
 import re
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from ...base.commands import run
 from ...base.errors import HearthError
@@ -16,8 +16,9 @@ from ...base.files import digest, read_record, write_record
 from ...base.layout import Layout, agent_command
 from ...base.progress import Progress
 from ...base.system.systemd import journal, show
+from ...model.jobs import BuildJob, CheckJob, CheckpointJob, Job, RehearsalJob
 from ...model.machine import Machine
-from ...model.protocol import AwaitJobs, Caller, Inventory, JobStatus, StartJobs
+from ...model.protocol import AwaitJobs, Caller, Inventory, JobKind, JobStatus, StartJobs
 from ...model.specs import EngineSpec
 from ...provision.build import api as build_api
 from ...provision.checkpoint import api as checkpoints
@@ -31,31 +32,63 @@ from ..machine.setup import installed_agent
 _INHERITED = re.compile(r"(?i)(https?|all|no)_proxy|(HF|UV|PIP|SSL|GIT_SSL)_\w+|\w+_CA_BUNDLE")
 
 
-def needed(machine: Machine, inventory: Inventory, binding: Binding) -> dict[str, dict[str, Any]]:
+class _Order(TypedDict):
+    """What a job's unit is told beside the job itself."""
+
+    inventory: Inventory
+    env: dict[str, str]
+    packages: list[str]  # that other hosts put into the same build
+
+
+def needed(machine: Machine, inventory: Inventory, binding: Binding) -> dict[str, Job]:
     """The jobs that the candidates wait for, by id. Services that share a build or a checkpoint share its job."""
-    jobs: list[dict[str, Any]] = []
-    rehash = inventory["settings"]["checkpoint"].get("verify") == "full"
+    jobs: list[Job] = []
     unproven = _unproven(machine, binding)
-    for each in binding.candidates:
-        integrity, unasked = binding.integrity(each), _is_to_be_asked(each, each in unproven)
-        if each.build is None or not integrity.recorded or unasked:
-            label = build_in_words(each.identity)
-            jobs.append({"kind": "build", "label": label, "asked": each.service["engine"], "pinned": each.engine})
-            jobs[-1].update(build=each.build_id, cuda_home=each.cuda_home, built=bool(each.build))
-            jobs[-1].update(edited=integrity.describe(), unasked=unasked)
-        for found in each.checkpoints.values():
-            if "repo" in found["spec"] and (rehash or not found["ready"]):
-                label = f"{found['spec']['repo']}@{found['spec']['revision'][:12]}"
-                jobs.append({"kind": "checkpoint", "label": label, "asked": found["asked"], "pinned": found["spec"]})
-        models = [found for found in each.checkpoints.values() if not found["spec"].get("adapter")]
-        awaited = any("repo" in found["spec"] and not found["ready"] for found in models)
-        on_own_cards = each.identity.gpus and not each.identity.cluster and each.service["state"] == "started"
-        if awaited and on_own_cards and inventory["config"]["rehearse"]:
-            jobs.append({"kind": "rehearsal", "label": each.service["name"], "pinned": each.identity.id})
+    for candidate in binding.candidates:
+        jobs += _build_jobs(binding, candidate, candidate in unproven)
+        jobs += _checkpoint_jobs(inventory, candidate)
+        if _can_be_rehearsed(candidate) and inventory["config"]["rehearse"]:
+            jobs.append(RehearsalJob(kind="rehearsal", label=candidate.service["name"], pinned=candidate.identity.id))
     if unproven:
         label = ", ".join(dict.fromkeys(each.service["name"] for each in unproven))
-        jobs.append({"kind": "check", "label": label, "pinned": [each.identity.id for each in unproven]})
+        jobs.append(CheckJob(kind="check", label=label, pinned=[each.identity.id for each in unproven]))
     return {f"{job['kind']}-{digest(job['pinned'])}": job for job in jobs}
+
+
+def _build_jobs(binding: Binding, candidate: Candidate, unproven: bool) -> Iterator[BuildJob]:
+    integrity = binding.integrity(candidate)
+    unasked = _is_to_be_asked(candidate, unproven)
+    if candidate.build is None or not integrity.recorded or unasked:
+        yield BuildJob(
+            kind="build",
+            label=build_in_words(candidate.identity),
+            asked=candidate.service["engine"],
+            pinned=candidate.engine,
+            build=candidate.build_id,
+            cuda_home=candidate.cuda_home,
+            built=bool(candidate.build),
+            edited=integrity.describe(),
+            unasked=unasked,
+        )
+
+
+def _checkpoint_jobs(inventory: Inventory, candidate: Candidate) -> Iterator[CheckpointJob]:
+    rehash = inventory["settings"]["checkpoint"].get("verify") == "full"
+    for found in candidate.checkpoints.values():
+        spec = found["spec"]
+        if "repo" in spec and (rehash or not found["ready"]):
+            label = f"{spec['repo']}@{spec['revision'][:12]}"
+            yield CheckpointJob(kind="checkpoint", label=label, asked=found["asked"], pinned=spec)
+
+
+def _can_be_rehearsed(candidate: Candidate) -> bool:
+    """Whether it is to run on this host's cards alone, and has to wait for a model's download."""
+    if not candidate.identity.gpus or candidate.identity.cluster or candidate.service["state"] != "started":
+        return False
+    for found in candidate.checkpoints.values():
+        if "repo" in found["spec"] and not found["spec"].get("adapter") and not found["ready"]:
+            return True
+    return False
 
 
 def _unproven(machine: Machine, binding: Binding) -> list[Candidate]:
@@ -107,19 +140,20 @@ def start_jobs(machine: Machine, caller: Caller, request: StartJobs) -> list[str
     binding = _bind(machine, inventory)
     if binding.findings:
         raise HearthError("\n".join(each["message"] for each in binding.findings))
-    jobs = {
-        name: job
-        for name, job in needed(machine, inventory, binding).items()
-        if job["kind"] == request.kind and (request.only is None or job.get("build") in request.only)
-    }
+    jobs = {}
+    for job_id, job in needed(machine, inventory, binding).items():
+        if job["kind"] == request.kind and (request.only is None or job.get("build") in request.only):
+            jobs[job_id] = job
     if jobs and installed_agent(layout) is None:
         raise HearthError("Builds and downloads need the guard's code on the host. Run the role sglang_service first.")
     running = _running(list(jobs))
     env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     for job_id, job in jobs.items():
         if job_id not in running:
-            order = {**job, "inventory": inventory, "env": env, "packages": packages.get(job.get("build", ""), [])}
-            write_record(_path(layout, job_id, "order"), order, mode=0o600)  # may hold a token
+            order = _Order(inventory=inventory, env=env, packages=[])
+            if job["kind"] == "build":
+                order["packages"] = packages.get(job["build"], [])
+            write_record(_path(layout, job_id, "order"), {**job, **order}, mode=0o600)  # may hold a token
             write_record(_path(layout, job_id, "status"), {"label": job["label"], "stage": "starting"})
             words = [word.replace("$", "$$") for word in agent_command(layout, "job", job_id)]
             run(["systemd-run", "--quiet", "--collect", "--nice=10", f"--unit={_unit(job_id)}", "--", *words])
@@ -147,44 +181,44 @@ def await_jobs(machine: Machine, caller: Caller, request: AwaitJobs) -> dict[str
 def work(machine: Machine, job_id: str) -> int:
     """The body of a job's unit."""
     layout = machine.layout
-    order = read_record(_path(layout, job_id, "order")) or {}
+    record = read_record(_path(layout, job_id, "order")) or {}
     _path(layout, job_id, "order").unlink()
+    job, order = cast(Job, record), cast(_Order, record)
     os.environ.update(order["env"])
-    status: dict[str, Any] = {"label": order["label"], "stage": "", "time": 0}
+    status = JobStatus(label=job["label"], stage="", time=0)
 
     def progress(stage: str, done: int = 0, total: int = 0) -> None:
         if stage != status["stage"] or time.monotonic() - status["time"] > 0.5:
-            status.update(stage=stage, done=done, total=total, time=time.monotonic())
+            status.update({"stage": stage, "done": done, "total": total, "time": time.monotonic()})
             write_record(_path(layout, job_id, "status"), dict(status))
 
-    body = {"build": _build, "checkpoint": _download, "check": _check, "rehearsal": _rehearse}[order["kind"]]
     try:
-        status.update(body(machine, order, progress))
+        status.update(_BODIES[job["kind"]](machine, job, order, progress))
     except (HearthError, OSError) as error:
-        status.update(error=str(error))
+        status["error"] = str(error)
     write_record(_path(layout, job_id, "status"), {**status, "ended": True})
     return 1 if status.get("error") else 0
 
 
-def _build(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+def _build(machine: Machine, job: BuildJob, order: _Order, progress: Progress) -> JobStatus:
     from ...provision.build import asking
 
     settings, refresh = dict(order["inventory"]["settings"]["sglang_build"]), order["inventory"]["update_pins"]
-    settings["cuda_home"] = settings["cuda_home"] or order["cuda_home"]
+    settings["cuda_home"] = settings["cuda_home"] or job["cuda_home"]
     settings["constraints"] = [*settings["constraints"], *order["packages"]]
-    build = build_api.ensure(order["asked"], machine.layout, settings, progress, order["pinned"], refresh)
-    packages = {build["id"]: build["packages"]} if is_unlocked(order["pinned"]) else {}
-    asked = order["unasked"] and asking.ask(machine.layout, build["id"], settings)
+    build = build_api.ensure(job["asked"], machine.layout, settings, progress, job["pinned"], refresh)
+    packages = {build["id"]: build["packages"]} if is_unlocked(job["pinned"]) else {}
+    asked = job["unasked"] and asking.ask(machine.layout, build["id"], settings)
     return JobStatus(changed=build["changed"] or asked, packages=packages, lines=build["repairs"])
 
 
-def _download(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+def _download(machine: Machine, job: CheckpointJob, order: _Order, progress: Progress) -> JobStatus:
     store, settings = machine.layout.checkpoints, order["inventory"]["settings"]["checkpoint"]
-    done = checkpoints.ensure(order["asked"], store, settings, progress, order["pinned"]["revision"])
+    done = checkpoints.ensure(job["asked"], store, settings, progress, job["pinned"]["revision"])
     return JobStatus(changed=done["changed"], lines=done.get("lines", []))
 
 
-def _check(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+def _check(machine: Machine, job: CheckJob, order: _Order, progress: Progress) -> JobStatus:
     from .engine_checks import check
 
     progress("running SGLang's own checks")
@@ -193,8 +227,16 @@ def _check(machine: Machine, order: dict[str, Any], progress: Progress) -> JobSt
     return JobStatus(verdict="nothing is refused" if warnings else "SGLang's own checks passed", lines=warnings)
 
 
-def _rehearse(machine: Machine, order: dict[str, Any], progress: Progress) -> JobStatus:
+def _rehearse(machine: Machine, job: RehearsalJob, order: _Order, progress: Progress) -> JobStatus:
     from ...serving.trials.rehearsal import rehearse
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that stopping the job ends its engine
-    return JobStatus(verdict=rehearse(machine, order["inventory"], order["label"], progress))
+    return JobStatus(verdict=rehearse(machine, order["inventory"], job["label"], progress))
+
+
+_BODIES: dict[JobKind, Callable[[Machine, Any, _Order, Progress], JobStatus]] = {
+    "build": _build,
+    "checkpoint": _download,
+    "check": _check,
+    "rehearsal": _rehearse,
+}

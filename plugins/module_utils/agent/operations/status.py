@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...base.files import FORMAT
 from ...base.progress import human_bytes
 from ...base.system.secrets import masked
 from ...model.machine import Machine
 from ...model.protocol import Caller, ReadStatus, Status
 from ...model.release import SHIELD, StoredRelease, is_rehearsal
+from ...model.status import HostStatus
 from ...provision.router import api as router
 from ...serving.change import damage
 from ...serving.change.lease import load_change, pending_notice
@@ -96,8 +95,7 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
     last, retry = machine.evidence.latest(machine.layout.evidence), load_retry(machine)
     awake_last = sorted(snapshot.occupying, key=lambda each: each.id not in snapshot.sleepers)
     holders = {gpu: each.id for each in awake_last for gpu in each.gpus}
-    sharers = [each for each in snapshot.occupying if each.gpu_share]
-    report: dict[str, Any] = {
+    report: HostStatus = {
         "committed": state.committed,
         "generations": generations.generations(snapshot, state),
         "releases": {name: snapshot.state_of(name) for name in snapshot.servers},
@@ -108,25 +106,32 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
         "aliases": snapshot.routes,
         "gpus": [
             {
-                **{key: gpu[key] for key in ("index", "uuid", "name", "memory_used")},
+                "index": gpu["index"],
+                "uuid": gpu["uuid"],
+                "name": gpu["name"],
+                "memory_used": gpu["memory_used"],
                 "release": holders.get(gpu["uuid"]),
-                "shares": {each.id: each.gpu_share for each in sharers if gpu["uuid"] in each.gpus},
+                "shares": {
+                    each.id: each.gpu_share
+                    for each in snapshot.occupying
+                    if each.gpu_share and gpu["uuid"] in each.gpus
+                },
             }
             for gpu in machine.cards.facts(probe=False)["gpus"]
         ],
-        "change": change and {"run": change.run, "kind": change.kind},
+        "change": {"run": change.run, "kind": change.kind} if change else None,
         "pending": pending_notice(machine, change) if change and change.pending else None,
-        "trouble": retry and retry.message,
+        "trouble": retry.message if retry else None,
         "drift": damage.report(machine) + ([] if busy else _drift(machine, state, snapshot, live)),
         "warnings": _warnings(machine, snapshot, request.has_token),
-        "evidence": last and str(machine.layout.evidence / last["id"]),
+        "evidence": str(machine.layout.evidence / last["id"]) if last else None,
     }
     evidence = [f"Last evidence: {report['evidence']}", *machine.evidence.table(last)] if last else []
     standby = [present_standby(machine, name, each) for name, each in snapshot.sleepers.items()]
     return Status(status=report, lines=[*_lines(report, state), *standby, *evidence])
 
 
-def _lines(report: dict[str, Any], state: State) -> list[str]:
+def _lines(report: HostStatus, state: State) -> list[str]:
     lines = [*generations.lines(report["generations"], state), "Aliases:"]
     lines += [
         f"  {alias} -> " + (f"{to} ({report['releases'].get(to)})" if to else "down")

@@ -10,6 +10,7 @@ from ...base.files import FORMAT
 from ...base.progress import human_bytes
 from ...base.system import systemd
 from ...model.findings import error, warning
+from ...model.jobs import Job
 from ...model.machine import Machine
 from ...model.protocol import Caller, Diff, Inventory, Survey, Surveyed, Work
 from ...model.release import AdoptedServer, StoredRelease
@@ -173,7 +174,7 @@ def _require_no_live_change(machine: Machine, run: str) -> None:
                 raise
 
 
-def _weigh(proposal: Proposal, todo: dict[str, Any], findings: list[Finding]) -> tuple[list[str], dict[str, int]]:
+def _weigh(proposal: Proposal, todo: dict[str, Job], findings: list[Finding]) -> tuple[list[str], dict[str, int]]:
     """Whether each new release fits its cards, with the sums, and the disk space that is still needed."""
     layout, lines, disk = proposal.machine.layout, [], {}
     new = [each for each in proposal.binding.candidates if proposal.is_new(each)]
@@ -251,7 +252,7 @@ def _drop_ins(proposal: Proposal) -> list[Finding]:
     return [warning("drop-in", f"{paths} overrides {name}'s unit. {fate}") for name, paths in own.items() if paths]
 
 
-def _plan(proposal: Proposal, work: Work, todo: dict[str, Any]) -> tuple[list[str], list[str]]:
+def _plan(proposal: Proposal, work: Work, todo: dict[str, Job]) -> tuple[list[str], list[str]]:
     """The steps that follow the host's and the router's, and the notices."""
     machine, inventory, target = proposal.machine, proposal.inventory, proposal.target
     steps = [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import cast
 
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub_record
@@ -88,7 +87,7 @@ def verify_url(machine: Machine, caller: Caller, request: VerifyUrl) -> Verified
     failures = [f"The {result['gate']} gate failed: {result['msg']}" for result in results if checks.blocks(result)]
     if not failures and not any(result["passed"] for result in results):
         failures.append("No gate passed, so nothing is proven.")
-    record = {
+    record: Attempt = {
         "id": attempt.attempt_id("verify", began),
         "kind": "verify",
         "run": caller.run,
@@ -106,7 +105,7 @@ def prove_rollback(
 ) -> Proved:
     """After a rollback has restored service, run the gates and keep their evidence. A failure changes nothing."""
     result = verify(machine, caller, Verify(request.services), only)
-    record = cast(Attempt, result["attempt"])
+    record = result["attempt"]
     report = attempt.publish(machine, record, "failed" if result["failures"] else "verified")
     attempt.publish_metrics(machine, record)
     return {**report, "failures": result["failures"], "only_slow": result["only_slow"]}

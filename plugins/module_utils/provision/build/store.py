@@ -14,6 +14,7 @@ from ...base import ownership
 from ...base.errors import HearthError
 from ...base.files import digest, locked, make_folder, read_if_sound, read_record, sync_folder, write_record
 from ...base.layout import Layout
+from ...model.build import StoredBuild
 from .disk import bytes_used
 
 Record = dict[str, Any]
@@ -127,7 +128,7 @@ def names(layout: Layout) -> list[str]:
     return sorted(path.name for path in layout.builds.glob("*") if _is_build(path))
 
 
-def stored(layout: Layout) -> list[dict[str, Any]]:
+def stored(layout: Layout) -> list[StoredBuild]:
     """Every build. `bytes` counts files that it shares with other builds and the cache."""
     paths = [layout.builds / name for name in names(layout)]
     return [{"id": path.name, "path": str(path), "bytes": bytes_used(path)} for path in paths]

@@ -14,7 +14,7 @@ from ...base.errors import HearthError
 from ...base.files import from_record, to_record
 from ...base.records import read_dispensable
 from ...model.machine import Machine
-from ...model.protocol import Pending
+from ...model.status import Pending
 from .model import GUARD, Change, ChangeStep
 from .rollback_mark import require_not_ended
 

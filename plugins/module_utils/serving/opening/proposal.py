@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
 from ...model.findings import error
+from ...model.fit import Needed
 from ...model.gpus import Card, GpuFacts
 from ...model.machine import Machine
 from ...model.plan import Claim, releases_with
@@ -200,7 +200,7 @@ class Proposal:
         current = self.state.current
         return {**interruptions(self.snapshot, self.plan, current), **endings(self.snapshot, current, self.target)}
 
-    def estimate(self, candidate: Candidate) -> dict[str, Any]:
+    def estimate(self, candidate: Candidate) -> Needed:
         """Whether it fits its cards beside any sleeper, and the bytes that are still to be downloaded."""
         stays = 0
         if self.standby:
@@ -213,7 +213,7 @@ class Proposal:
             found["lines"] = [sleeper, *found["lines"]]
         return found
 
-    def estimate_beside(self, candidate: Candidate, taken: int) -> dict[str, Any]:
+    def estimate_beside(self, candidate: Candidate, taken: int) -> Needed:
         """Whether it fits its cards, if so many bytes of each are taken."""
         from ...sglang.fit import api as fit
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from ...base.files import digest
 from ...base.system.secrets import shown
-from ...model.release import AdoptedServer, Checkpoint, Identity, Named
+from ...model.build import Build
+from ...model.release import AdoptedServer, BuildSummary, Checkpoint, Named
 from ...model.specs import EngineSpec
 from ...provision.build.identity import changes_of, requirement_lines
 from ...sglang.resolved.comparison import changed
@@ -50,25 +51,33 @@ def line(what: str, value: str) -> str:
 
 def settings(release: Named | None) -> dict[str, str]:
     """Whatever can differ between two releases, as far as it may be shown."""
-    found = {"gpus:": ", ".join(release.gpus if release else []) or "none"}
-    if release and release.gpu_share:
+    if release is None:
+        return {"gpus:": "none"}
+    found = {"gpus:": ", ".join(release.gpus) or "none"}
+    if release.gpu_share:
         found["gpu share:"] = f"{release.gpu_share:g}"
-    if release and release.kind != "chat":
+    if release.kind != "chat":
         found["kind:"] = release.kind
     if isinstance(release, AdoptedServer):
         found["adopted:"] = release.unit or release.container or ""
-    if isinstance(release, Identity):
-        found.update({ENGINE: build_in_words(release), BUILD: release.engine["build"]})
-        found.update({f"build {part}:": value for part, value in release.engine.get("parts", {}).items()})
-        found.update({f"{role}:": _named(each) for role, each in release.checkpoints.items()})
-        if release.media_hosts:
-            found["media hosts:"] = ", ".join(release.media_hosts)
-        if release.shield:
-            found[SHIELD] = f"version {release.shield} of the safety fixes"
-        found["served name:"] = release.served_name
-        found.update({f"--{flag}": shown(flag, value) for flag, value in sorted(release.args.items())})
-        found.update({f"--{flag}": f"(file {content})" for flag, content in sorted(release.templates.items())})
-        found.update({f"{key}=": shown(key, value) for key, value in sorted(release.env.items())})
+        return found
+    found[ENGINE] = build_in_words(release)
+    found[BUILD] = release.engine["build"]
+    for part, value in release.engine.get("parts", {}).items():
+        found[f"build {part}:"] = value
+    for role, checkpoint in release.checkpoints.items():
+        found[f"{role}:"] = _named(checkpoint)
+    if release.media_hosts:
+        found["media hosts:"] = ", ".join(release.media_hosts)
+    if release.shield:
+        found[SHIELD] = f"version {release.shield} of the safety fixes"
+    found["served name:"] = release.served_name
+    for flag, value in sorted(release.args.items()):
+        found[f"--{flag}"] = shown(flag, value)
+    for flag, content in sorted(release.templates.items()):
+        found[f"--{flag}"] = f"(file {content})"
+    for name, value in sorted(release.env.items()):
+        found[f"{name}="] = shown(name, value)
     return found
 
 
@@ -77,8 +86,8 @@ def _named(checkpoint: Checkpoint) -> str:
     return f"{folder} ({checkpoint['identity']})" if folder else checkpoint["identity"]
 
 
-def summarise_build(spec: EngineSpec, build: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What a release records of its engine, beside the name of the build. Most of it is known before that exists."""
+def summarise_build(spec: EngineSpec, build: Build | None) -> BuildSummary:
+    """What a release records of its build, beside its id. Most of it is known before the build exists."""
     patches = spec.get("patches", [])
     parts = {key: spec.get(key) for key in ("packages", "python", "tree", "kernels")}
     parts.update(lock=sorted(requirement_lines(spec.get("lock", ""))), patches=[*map(changes_of, patches)])
@@ -96,19 +105,20 @@ def build_in_words(release: Named) -> str:
     """Which SGLang it is, for a person."""
     if isinstance(release, AdoptedServer):
         return f"the adopted {release.unit or release.container}"
-    engine, words = release.engine, ["SGLang"]
-    words += [engine[key] for key in ("version", "image") if engine.get(key)]
-    if engine.get("commit"):
-        words.append(f"at {engine['commit'][:12]}")
-    if engine.get("path"):
-        words.append(f"from {engine['path']}")
-    if engine.get("patches"):
-        words.append(f"with {', '.join(engine['patches'])}")
-    return " ".join(words)
+    build = release.engine
+    words = ["SGLang", build.get("version"), build.get("image")]
+    commit = build.get("commit")
+    if commit:
+        words.append(f"at {commit[:12]}")
+    if build.get("path"):
+        words.append(f"from {build['path']}")
+    if build.get("patches"):
+        words.append(f"with {', '.join(build['patches'])}")
+    return " ".join(filter(None, words))
 
 
 def readable(settings: Settings, other: Settings) -> dict[str, str]:
-    """Without the hashes. Where `other` has another build that reads the same, the engine says how they differ."""
+    """The settings without the hashes. Where `other` has another build that reads the same, they say how it differs."""
     found = {what: value for what, value in settings.items() if what not in HASHES}
     if settings.get(BUILD) != other.get(BUILD) and ENGINE in found and found[ENGINE] == other.get(ENGINE):
         known = [what for what in _PARTS if what in settings and what in other]

@@ -97,7 +97,7 @@ def render(
     groups = gpu_groups if release.gpus else ()
     text = render_unit(
         release.id,
-        dict(process),
+        process,
         env_files,
         readable,
         caches,

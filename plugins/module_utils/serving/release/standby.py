@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, cast
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
+from ...model.fit import Estimate
 from ...model.gpus import Card
 from ...model.machine import Machine
 from ...model.release import Release, StoredRelease
@@ -18,7 +19,7 @@ from .sleepers import Rest
 RESIDUE = 2_500_000_000  # CUDA's context, graphs and workspaces; 0.9 to 2.1 GiB were measured on an H100
 # A release sizes its pools once, from what is free as it starts. These are the shares of them that it must keep.
 KEPT_BESIDE_WEIGHTS, KEPT_AT_LEAST = 0.9, 0.5
-Estimate = Callable[[int], Mapping[str, Any]]  # the successor's fit, with so many bytes of each card taken
+Estimator = Callable[[int], Estimate]  # the successor's fit, with so many bytes of each card taken
 
 
 class Choice(NamedTuple):
@@ -32,7 +33,7 @@ def choose(
     new: Candidate,
     cards: Sequence[Card],
     taken: Collection[str],
-    estimate: Estimate,
+    estimate: Estimator,
     room: bool = False,
 ) -> Choice:
     """Choose how the old release waits while the new one serves.
@@ -80,11 +81,12 @@ def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Card]) ->
     return int(fit.estimate(cast(ServiceSpec, service), found["model"], cards, found.get("draft"))["weights_per_gpu"])
 
 
-def _keeps(alone: Mapping[str, Any], beside: Mapping[str, Any], share: float) -> bool:
+def _keeps(alone: Estimate, beside: Estimate, share: float) -> bool:
     """Whether the successor keeps this share of its pools beside a sleeper, and has no new finding."""
 
-    def codes(estimate: Mapping[str, Any]) -> set[tuple[str, str]]:
+    def codes(estimate: Estimate) -> set[tuple[str, str]]:
         return {(finding["code"], finding["level"]) for finding in estimate["findings"]}
 
-    pools = all((beside.get(key) or 0) >= share * (alone.get(key) or 0) for key in ("kv_tokens", "state_pool_bytes"))
-    return pools and codes(beside) <= codes(alone)
+    keeps_tokens = (beside["kv_tokens"] or 0) >= share * (alone["kv_tokens"] or 0)
+    keeps_states = (beside["state_pool_bytes"] or 0) >= share * (alone["state_pool_bytes"] or 0)
+    return keeps_tokens and keeps_states and codes(beside) <= codes(alone)

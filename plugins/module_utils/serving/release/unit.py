@@ -6,10 +6,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from ...base.layout import SERVICE_USER
 from ...base.system.systemd import command_line, quote
+from ...provision.build.launch import Launch
 
 # No PrivateDevices (GPUs), no MemoryDenyWriteExecute (JIT), no ProcSubset (the driver reads /proc/driver).
 _HARDENING = f"""\
@@ -38,7 +38,7 @@ def with_stop_timeout(text: str, seconds: float) -> str:
 
 def render_unit(
     release_id: str,
-    launch: dict[str, Any],
+    launch: Launch,
     env_files: Sequence[Path],
     read_only: Sequence[str],
     writable: Sequence[str],
@@ -91,15 +91,15 @@ def _environment_lines(env_files: Sequence[Path]) -> Iterator[str]:
         optional = ""
 
 
-def _command_lines(launch: dict[str, Any], unless: Path | None) -> Iterator[str]:
+def _command_lines(launch: Launch, unless: Path | None) -> Iterator[str]:
     if unless:
         yield "ExecCondition=" + command_line(["/bin/sh", "-c", '[ ! -e "$0" ]', str(unless)])
-    if launch.get("start_pre"):
+    if launch["start_pre"]:
         yield "ExecStartPre=" + command_line(launch["start_pre"])
     yield "ExecStart=" + command_line(launch["argv"])
     yield "SuccessExitStatus=SIGKILL 137"
     yield "ExecStop=" + command_line(["/bin/sh", "-c", _UNASKED_END])
-    if launch.get("stop_post"):
+    if launch["stop_post"]:
         yield "ExecStopPost=-" + command_line(launch["stop_post"])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...model.machine import Machine
-from ...model.protocol import Overview
+from ...model.protocol import ClusterHosts, Overview
 from ...model.release import Release, StoredRelease
 from ...sglang.args import parses_reasoning
 from ...sglang.routes import RERANK
@@ -62,14 +62,14 @@ def overview(machine: Machine) -> Overview:
     return found
 
 
-def _clusters(state: State, releases: dict[str, Release]) -> dict[str, dict[str, Any]]:
+def _clusters(state: State, releases: dict[str, Release]) -> dict[str, ClusterHosts]:
     """The hosts of each service that spans several, in the committed generation or the one before."""
     found = {}
     for generation in filter(None, [history.previous(state, state.current), state.current]):
         for name in releases_of(generation):
             release = releases.get(name)
             if release and release.cluster:
-                found[release.service] = {"hosts": release.cluster["hosts"]}
+                found[release.service] = ClusterHosts(hosts=release.cluster["hosts"])
     return found
 
 

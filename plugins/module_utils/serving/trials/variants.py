@@ -49,7 +49,7 @@ def like_live(machine: Machine, asked: Candidate, live: StoredRelease, member: M
     }
     return Candidate(
         service=cast(ServiceSpec, {**asked.service, **own, "gpu_share": live.gpu_share}),
-        engine={"image": live.engine["image"]} if live.container else {},
+        engine={"image": live.engine["image"] or ""} if live.container else {},
         build_id=live.engine["build"],
         build=machine.builds.status(machine.layout, live.engine["build"]),
         checkpoints=checkpoints,

@@ -7,6 +7,8 @@ from typing import Any
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
+from ...model.fit import Estimate, Figures
+from ...model.gpus import Card
 from ...model.specs import Finding, ServiceSpec
 from ..traits import SUMS_CHECKED, Trait, sums_were_checked
 from . import kv, limits, verdict, weights
@@ -23,10 +25,10 @@ _LATE_SIZING = "SGLANG_ENABLE_POST_CAPTURE_KV_SIZING"
 def estimate(
     service: ServiceSpec,
     described: Mapping[str, Any],
-    gpus: Sequence[Mapping[str, Any]],
+    gpus: Sequence[Card],
     draft_described: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """`gpus` are the service's cards on this host. Sizes are bytes on one GPU; None where they cannot be known."""
+) -> Estimate:
+    """Work out the memory that a service needs on `gpus`, which are its cards on this host."""
     try:
         return _Sum(service, described, gpus, draft_described).result()
     except HearthError as error:
@@ -38,7 +40,7 @@ class _Sum:
         self,
         service: ServiceSpec,
         described: Mapping[str, Any],
-        gpus: Sequence[Mapping[str, Any]],
+        gpus: Sequence[Card],
         draft: Mapping[str, Any] | None,
     ) -> None:
         self.service, self.gpus, self.env = service, gpus, service.get("env") or {}
@@ -50,16 +52,21 @@ class _Sum:
         self.context = self.flags.count("context-length") or self.model.native_context
         self.card = min((gpu.get("memory_total") or 0 for gpu in gpus), default=0)
         self.share = service.get("gpu_share")
-        known = [gpu["compute_capability"] for gpu in gpus if gpu.get("compute_capability")]
+        known: list[Any] = [gpu["compute_capability"] for gpu in gpus if gpu.get("compute_capability")]
         self.capability = min(map(float, known or [(service.get("needs") or {}).get("compute_capability") or 0]))
         self.unit = "rank" if service.get("device") == "cpu" else "GPU"
         self.problems: list[Problem] = []
         self.lines: list[str] = []
-        self.figures: dict[str, Any] = dict.fromkeys(
-            ("kv_bytes_per_token", "kv_tokens", "kv_pool_bytes", "state_pool_bytes", "memory_fraction")
+        self.figures = Figures(
+            weights_per_gpu=0,
+            kv_bytes_per_token=None,
+            kv_tokens=None,
+            kv_pool_bytes=None,
+            state_pool_bytes=None,
+            memory_fraction=None,
         )
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Estimate:
         if self.unit == "GPU":  # on a CPU, SGLang pads the heads
             self.problems += limits.of_splitting(self.model, self.flags)
         self.problems += limits.of_context(self.model, self.context, self.env)
@@ -118,7 +125,7 @@ class _Sum:
         tokens = self.share_out() if self.card else self.flags.count("max-total-tokens")
         if tokens is not None:
             size = tokens * token.bytes + token.fixed
-            self.figures.update(kv_tokens=tokens, kv_pool_bytes=size)
+            self.figures.update({"kv_tokens": tokens, "kv_pool_bytes": size})
             capped = " (max-total-tokens)" if tokens == self.flags.count("max-total-tokens") else ""
             self.show("KV pool", f"{human_bytes(size)}, which is {tokens:,} tokens{capped}")
             self.problems += verdict.of_pool(tokens, self.context, self.flags, self.share)
@@ -145,9 +152,8 @@ class _Sum:
             drafts = f"; {states.speculative} more for speculation" if states.speculative else ""
             working = f"{states.slots} slots x {states.slot / 1e6:.1f} MB, for {states.requests} running{drafts}"
             self.show("state pool", f"{human_bytes(states.bytes)} ({working})")
-        self.figures.update(
-            memory_fraction=budget.fraction, state_pool_bytes=states.slot * states.slots if states else 0
-        )
+        self.figures["memory_fraction"] = budget.fraction
+        self.figures["state_pool_bytes"] = states.slot * states.slots if states else 0
         self.problems += verdict.of_memory(budget, checked)
         return pools.tokens if pools.starts else 0
 

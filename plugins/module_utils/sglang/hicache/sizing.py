@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...base.progress import human_bytes
 from ...model.findings import error, info, warning
+from ...model.fit import Estimate
 from ...model.specs import Finding, HierarchicalCache, ServiceSpec
 from ..traits import Trait, sums_were_checked
 from .tier import DISK_BOUND
@@ -45,7 +46,7 @@ class Sizing:
                 env[DISK_BOUND] = f"{round(cache['disk_gb'] * 1000) // self._writers}M"
         return {**self.asked, "args": dict(sorted(args.items())), "env": env, "cache": cache}
 
-    def findings(self, estimate: Mapping[str, Any]) -> list[Finding]:
+    def findings(self, estimate: Estimate) -> list[Finding]:
         """What to tell the operator before the download. `estimate` is from fit.api."""
         found = [*self._memory(), *self._usefulness(estimate)]
         if "disk_gb" in self._share and "page-size" not in self.service["args"] and not self.model.index_bytes:
@@ -146,7 +147,7 @@ class Sizing:
         else:
             yield info("cache-size", f"{sums} Its budget is {share:g} GB.")
 
-    def _usefulness(self, estimate: Mapping[str, Any]) -> Iterator[Finding]:
+    def _usefulness(self, estimate: Estimate) -> Iterator[Finding]:
         """The host tier holds a copy of the device's cache, so only what it holds beyond that is of use."""
         args = self.asked["args"]
         if "host_memory_gb" not in self._share:
