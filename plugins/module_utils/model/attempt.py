@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .gates import GateResult
+
+AttemptKind = Literal["promotion", "rollback", "restore", "comparison", "verify"]
+Outcome = Literal["committed", "failed", "pending", "verified", "finished"]  # only a comparison is finished
 
 
 class StepTime(TypedDict):
@@ -37,12 +40,12 @@ class ServiceEvidence(TypedDict, total=False):
 
 class Attempt(TypedDict, total=False):
     id: str  # sorts by time, and names a folder
-    kind: str  # promotion, rollback, restore, comparison or verify
+    kind: AttemptKind
     run: str
     host: str
     started: float
     finished: float
-    outcome: str  # committed, failed, pending, verified or, of a comparison, finished
+    outcome: Outcome
     generation: int | None
     previous: int | None
     accept_slower: str  # the operator's reason

@@ -66,10 +66,11 @@ def resolve(variables: Mapping[str, Any], site: Site | None = None, problems: Pr
             raise HearthError("It cannot be all. List the GPUs that must stay empty.")
 
     started = [spec for spec in services if spec["state"] == "started"]  # a parked one claims no card and no alias
-    owners = [(f"service {spec['name']}", spec["gpus"]) for spec in started]
-    shares = {f"service {spec['name']}": share for spec in started if (share := spec["gpu_share"])}
-    placement.check_owners([("sglang_idle_gpus", idle), *owners], problems, shares)
-    placement.check_owners([(f"adopted {spec['name']}", spec["gpus"]) for spec in adopt], problems)
+    owners = [placement.Owner("sglang_idle_gpus", idle)]
+    for spec in started:
+        owners.append(placement.Owner(f"service {spec['name']}", spec["gpus"], spec["name"], spec["gpu_share"]))
+    placement.check_owners(owners, problems)
+    placement.check_owners([placement.Owner(f"adopted {spec['name']}", spec["gpus"]) for spec in adopt], problems)
     names.check_aliases([(f"service {spec['name']}", spec["aliases"]) for spec in started], problems)
     names.check_aliases([(f"adopted {spec['name']}", spec["aliases"]) for spec in adopt], problems)
     problems.hide(())

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Union
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Union
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.plan import overbooked
@@ -105,35 +105,40 @@ def settle_parallelism(args: dict[str, Any], cards: Gpus, node_count: int, probl
         )
 
 
-def check_owners(
-    owners: Sequence[tuple[str, Gpus]], problems: Problems, shares: Mapping[str, float] | None = None
-) -> None:
-    """No GPU may have two owners, unless each has a share. `shares` is by owner."""
-    users, shares = [(name, cards) for name, cards in owners if cards], shares or {}
-    _check_shares([(name, cards) for name, cards in users if name in shares], shares, problems)
-    for index, (name, cards) in enumerate(users):
-        for other, theirs in users[:index]:
-            if name in shares and other in shares:
+class Owner(NamedTuple):
+    label: str  # in messages
+    cards: Gpus
+    service: str | None = None  # its name, if it is a service
+    share: float | None = None
+
+
+def check_owners(owners: Sequence[Owner], problems: Problems) -> None:
+    """No GPU may have two owners, unless each has a share."""
+    users = [owner for owner in owners if owner.cards]
+    _check_shares([owner for owner in users if owner.share], problems)
+    for index, owner in enumerate(users):
+        for other in users[:index]:
+            if owner.share and other.share:
                 continue
-            sharing = " To run both on one card, give each a gpu_share below 1." * other.startswith("service")
-            if "all" in (cards, theirs):
-                first, second = (name, other) if cards == "all" else (other, name)
-                message = f"It takes all GPUs (the default), but {second} names some too. List the GPUs of each."
-                problems.about(first).error("gpus", message + sharing)
-            elif shared := [str(gpu) for gpu in cards if gpu in theirs]:
-                message = f"GPU {', '.join(shared)} also belongs to {other}. Give each GPU one owner"
-                parking = ", or park one with `state: stopped`." if name.startswith("service") else "."
-                problems.about(name).error("gpus", message + parking + sharing)
+            sharing = " To run both on one card, give each a gpu_share below 1." if other.service else ""
+            if "all" in (owner.cards, other.cards):
+                first, second = (owner, other) if owner.cards == "all" else (other, owner)
+                message = f"It takes all GPUs (the default), but {second.label} names some too. List the GPUs of each."
+                problems.about(first.label).error("gpus", message + sharing)
+            elif shared := [str(gpu) for gpu in owner.cards if gpu in other.cards]:
+                message = f"GPU {', '.join(shared)} also belongs to {other.label}. Give each GPU one owner"
+                parking = ", or park one with `state: stopped`." if owner.service else "."
+                problems.about(owner.label).error("gpus", message + parking + sharing)
 
 
-def _check_shares(users: Sequence[tuple[str, Gpus]], shares: Mapping[str, float], problems: Problems) -> None:
-    named = dict.fromkeys(gpu for _name, cards in users if cards != "all" for gpu in cards)
+def _check_shares(users: Sequence[Owner], problems: Problems) -> None:
+    named = dict.fromkeys(gpu for owner in users if owner.cards != "all" for gpu in owner.cards)
     told = []
     for gpu in named or ["all"]:
-        owners = [name for name, cards in users if cards == "all" or gpu in cards]
-        if owners not in told and overbooked(shares[name] for name in owners):
+        owners = [owner for owner in users if owner.cards == "all" or gpu in owner.cards]
+        if owners not in told and overbooked(owner.share or 0 for owner in owners):
             told.append(owners)
-            listed = ", ".join(f"{name.removeprefix('service ')} {shares[name]:g}" for name in owners)
+            listed = ", ".join(f"{owner.service} {owner.share:g}" for owner in owners)
             card = f"GPU {gpu}" if named else "each GPU"
             message = f"The shares of {card} add up to more than 1: {listed}. Lower one, or move a service."
-            problems.about(owners[-1]).error("gpu_share", message)
+            problems.about(owners[-1].label).error("gpu_share", message)

@@ -16,7 +16,7 @@ def is_over(machine: Machine) -> bool:
 
 
 def note_over(machine: Machine) -> None:
-    """A change is open, and owes every committed service its start."""
+    """Note that the boot is over: a change is open, and owes every committed service its start."""
     if not is_over(machine):
         machine.disk.write(machine.layout.run / "booted", "")
 

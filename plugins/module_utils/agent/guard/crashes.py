@@ -21,7 +21,7 @@ class Crashes:
         self.given_up: dict[str, tuple[int, float]] = {}  # release -> how often in a row, and when last
 
     def note(self, release: Release, server: Server) -> None:
-        """`server` is dead, or loading again."""
+        """Withdraw the routes of an engine that is dead, or loading again, and take over if systemd has given up."""
         if self._aliases(release) or self._is_news(release, server):
             with suppress(Busy), host_lock(self.machine, patience=0):
                 now = self.machine.servers.inspect(release)

@@ -32,7 +32,10 @@ def skip_starts(machine: Machine, change: Change, probe: bool) -> None:
 
 
 class MissingCards:
-    """Those of the releases that are down. The pause between two tries would leave one idle for up to ten minutes."""
+    """Watches for the cards of releases that are down.
+
+    The pause between two tries would leave one idle for up to ten minutes.
+    """
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine

@@ -15,7 +15,7 @@ SCARCE = 0.03  # of the host's memory, still available
 
 
 def tick(machine: Machine) -> None:
-    """One at a time, so that the memory of the first counts before a second goes."""
+    """End a standby that is due. Only one ends at a time, so that its memory counts before a second goes."""
     if _due(machine):
         with suppress(Busy), host_lock(machine, patience=0):
             for name, why in list(_due(machine).items())[:1]:

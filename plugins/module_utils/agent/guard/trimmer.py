@@ -32,7 +32,7 @@ def keep_trimming(machine: Machine) -> None:
 
 
 def _tiers(machine: Machine) -> list[disk.Tier]:
-    """One for each service. During a change, its new release has the budget."""
+    """Each service's disk tier. During a change, its new release has the budget."""
     if not (machine.layout.cache / "kv").is_dir():
         return []
     change, releases = load_change(machine), load_releases(machine)

@@ -162,7 +162,10 @@ class Watchdog:
         self.restore(release, invocation, why, restart=True)
 
     def restore(self, release: Release, invocation: str, why: str, restart: bool) -> bool:
-        """Returns whether it was tried."""
+        """Restore the committed generation, with or without a new process for the release.
+
+        Returns whether it was tried.
+        """
         machine = self.machine
         with suppress(Busy), host_lock(machine, patience=0):
             server, stay_stopped = machine.servers.inspect(release), recovery.stopped_by_hand(machine)

@@ -21,7 +21,7 @@ def mirror_with(inventory: Inventory, pinned: CheckpointSpec) -> str | None:
 
 
 def unused(inventory: Inventory, binding: Binding) -> list[Finding]:
-    """For each model that would be downloaded although a cache has it."""
+    """A warning for each model that would be downloaded although a cache has it."""
     services, messages = inventory["wanted"]["services"], []
     named = [each["env"][key] for each in services for key in ("HF_HUB_CACHE", "HF_HOME") if key in each["env"]]
     for specs in _awaited(inventory, binding):
@@ -38,7 +38,7 @@ def unused(inventory: Inventory, binding: Binding) -> list[Finding]:
 
 
 def _awaited(inventory: Inventory, binding: Binding) -> Iterator[list[CheckpointSpec]]:
-    """Each as it is pinned, and as it was asked for. With the hub out of reach, there is no pin."""
+    """Each checkpoint that is still to come, as pinned and as asked for. With the hub out of reach, there is no pin."""
     bound = {each.service["name"]: each for each in binding.candidates}
     for service in inventory["wanted"]["services"]:
         if service["name"] in bound:

@@ -57,7 +57,10 @@ def check(machine: Machine, inventory: Inventory, binding: Binding, candidates: 
 
 
 def _label(binding: Binding, candidate: Candidate) -> str:
-    """A comparison's variants share their service's name, so each is told by how it differs from the first."""
+    """What to call a candidate.
+
+    A comparison's variants share their service's name, so each is told by how it differs from the first.
+    """
     name = candidate.service["name"]
     first = next(each for each in binding.candidates if each.service["name"] == name)
     changes = differences(settings(first.identity), settings(candidate.identity))
@@ -92,7 +95,7 @@ def _answer(machine: Machine, inventory: Inventory, candidate: Candidate) -> str
 
 
 def _with_files_at_hand(machine: Machine, inventory: Inventory, candidate: Candidate, scratch: Path) -> Candidate:
-    """A checkpoint that is still downloading is replaced by a copy of its small files."""
+    """The candidate, with a copy of the small files in place of each checkpoint that is still downloading."""
     store, options = machine.layout.checkpoints, inventory["settings"]["checkpoint"]
     checkpoints = dict(candidate.identity.checkpoints)
     for number, (role, each) in enumerate(checkpoints.items()):

@@ -103,7 +103,7 @@ def _reached(machine: Machine, staying: list[StoredRelease], named: set[str], fo
 
 
 def _with_those_they_reach(machine: Machine, ours: list[StoredRelease], kept: set[str], named: set[str]) -> set[str]:
-    """A flag may name a file in another release's folder."""
+    """The kept releases, and those in whose folder one of their flags names a file."""
     others = [machine.layout.releases / each.id for each in ours if each.id not in kept]
     more = {path.name for path in _reached(machine, [each for each in ours if each.id in kept], named, others)}
     return _with_those_they_reach(machine, ours, kept | more, named) if more else kept
@@ -112,7 +112,10 @@ def _with_those_they_reach(machine: Machine, ours: list[StoredRelease], kept: se
 def _removals(
     machine: Machine, ours: list[StoredRelease], kept: set[str], lost: set[str], named: set[str]
 ) -> Iterator[tuple[str, Callable[[], None]]]:
-    """Releases come first, so that an interrupted prune leaves none that looks whole and is not."""
+    """What is to go, and how.
+
+    Releases come first, so that an interrupted prune leaves none that looks whole and is not.
+    """
     layout, disk = machine.layout, machine.disk
     keeping_edits = f", keeping its edits in {layout.edited}"
     for name in sorted({*(each.id for each in ours), *lost} - kept):

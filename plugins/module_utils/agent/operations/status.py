@@ -24,7 +24,10 @@ from . import generations
 
 
 def _store_drift(machine: Machine, snapshot: Snapshot, live: Generation) -> list[str]:
-    """In the builds and checkpoints. A running engine outlives its files, so only its next start would show this."""
+    """The drift in builds and checkpoints.
+
+    A running engine outlives its files, so only its next start would show it.
+    """
     layout, found = machine.layout, []
     releases = [snapshot.stored.get(member["release"]) for member in live["services"].values()]
     ours = [each for each in releases if isinstance(each, StoredRelease)]

@@ -116,7 +116,10 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
 
 
 def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
-    """No card, model or build is looked at, so none of them can stand in the way of a key's revocation."""
+    """Survey the router alone.
+
+    No card, model or build is looked at, so none of them can stand in the way of a key's revocation.
+    """
     host_steps = _host_steps(machine, inventory)
     router_step, notices = router.planned(machine.layout, inventory["settings"]["router"])
     idle = cast(Work, dict.fromkeys(Work.__annotations__, False))
@@ -157,7 +160,7 @@ def _driver_needs_work(proposal: Proposal) -> bool:
 
 
 def _lacks_container_toolkit(proposal: Proposal) -> bool:
-    """An image's build installs it, from NVIDIA's repository."""
+    """Whether an image's build will have to install NVIDIA's container toolkit, from NVIDIA's repository."""
     images = [each for each in proposal.binding.candidates if "image" in each.engine and each.identity.gpus]
     return any(each.build is None for each in images) and shutil.which("nvidia-ctk") is None
 

@@ -59,7 +59,10 @@ def _with_content(path: Path) -> str:
 
 
 def _move_out(machine: Machine, caller: Caller, request: Uninstall) -> list[str]:
-    """An adopted server that does not come back stops nothing, since no later run could do more for it."""
+    """Stop and remove what is ours, and return why any adopted server did not come back.
+
+    That stops nothing, since no later run could do more for it.
+    """
     if machine.jobs_running():
         raise HearthError("A build or download is running on this host, so nothing was changed. Wait for it to end.")
     with take_over(machine, caller.run) as replaced:

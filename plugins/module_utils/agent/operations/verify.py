@@ -23,7 +23,7 @@ from ...serving.reports.overview import live_generation
 
 
 def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[str] | None = None) -> Verified:
-    """With `only`, each service's other gates are left out."""
+    """Run each live service's gates. With `only`, its other gates are left out."""
     change, services = load_change(machine), request.services
     if change and not change.pending:
         raise busy(change)

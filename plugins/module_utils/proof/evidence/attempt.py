@@ -6,9 +6,10 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 Record = Mapping[str, Any]
+Verdict = Literal["passed", "waived", "failed", "advisory", "not applicable"]
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -29,11 +30,11 @@ def printable(value: Any) -> str:
     return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", "" if value is None else str(value))
 
 
-def case_verdict(case: Record) -> str:
+def case_verdict(case: Record) -> Verdict:
     return "waived" if case.get("waived") else "passed" if case.get("passed") else "failed"
 
 
-def gate_verdict(gate: Record) -> str:
+def gate_verdict(gate: Record) -> Verdict:
     """passed, waived (passed thanks to a waiver), failed, advisory (failed without blocking) or not applicable."""
     status = gate.get("status") or ("passed" if gate.get("passed") else "failed")
     if status == "not_applicable":

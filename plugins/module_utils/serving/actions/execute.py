@@ -93,8 +93,10 @@ def advance(machine: Machine, change: Change) -> StepResult:
 
 
 def _handle_failure(run: StepRun, error: Exception) -> None:
-    """A restore goes on after a failure, and its last step raises every cause. Any other change ends here."""
-    machine, change, step = run.machine, run.change, run.step
+    """Record a failure, and raise it unless this is a restore. That goes on, and its last step raises every cause."""
+    machine = run.machine
+    change = run.change
+    step = run.step
     cause = failure.record(machine, change, run.releases.get(step.release or ""), error)
     if not change.restoring or step.action == "commit":
         if load_change(machine):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ...base.errors import HearthError
+from ...model.attempt import Outcome
 from ...model.machine import Machine
 from ...model.protocol import Report
 from ...model.release import AdoptedServer, Release, StoredRelease
@@ -71,7 +72,7 @@ def _name_units(machine: Machine, change: Change, releases: Mapping[str, Release
     machine.servers.name_units(machine.layout, units)
 
 
-def _outcome(change: Change, is_proven: bool) -> attempt.Outcome:
+def _outcome(change: Change, is_proven: bool) -> Outcome:
     """How the attempt ended. A restore carries on the attempt of the change that it follows."""
     if change.kind == change.attempt["kind"] and not change.failed and is_proven:
         return "committed"

@@ -169,7 +169,10 @@ def _wait_until_gone(machine: Machine, release: Release, pids: list[int], had_po
 
 
 def _waits_for_nobody(machine: Machine, release: Release) -> bool:
-    """SGLang 0.5.11 counts each request that it has refused as still running, and would wait for it for ever."""
+    """Whether it is waiting to stop for requests that are gone.
+
+    SGLang 0.5.11 counts each request that it has refused as still running, and would wait for it for ever.
+    """
     awaited = requests_awaited(machine.servers.log(release, 20))
     return awaited > 0 and not machine.servers.requests_in_flight(release.port)
 

@@ -17,11 +17,12 @@ WAKE_SECONDS, WAKE_RATE = 30, 1e9  # a wake gets this long, and its weights at s
 
 
 def rest(machine: Machine, release: StoredRelease, how: Rest) -> list[str]:
-    """The release has no route. If this fails, the caller stops it."""
+    """Put a release that has no route on standby. If this fails, the caller stops it."""
     server, began = machine.servers.inspect(release), machine.clock.monotonic()
     if server.state != "running":
         raise HearthError(f"It is {server.state}.")
-    until, pids = began + machine.config.standby_seconds, machine.servers.pids(release)
+    until = began + machine.config.standby_seconds
+    pids = machine.servers.pids(release)
     sleeper = Sleeper("falling", how, server.invocation, pids, until)
     if sleeper.asleep:
         _fall_asleep(machine, release, sleeper)
@@ -57,8 +58,9 @@ def _fall_asleep(machine: Machine, release: StoredRelease, sleeper: Sleeper) -> 
 
 
 def wake(machine: Machine, release: StoredRelease) -> list[str]:
-    """Returns once it has given a real completion. If this fails, the caller starts it cold."""
-    sleeper, began = sleepers.load(machine).get(release.id), machine.clock.monotonic()
+    """Wake a release, and get a real completion from it. If this fails, the caller starts it cold."""
+    sleeper = sleepers.load(machine).get(release.id)
+    began = machine.clock.monotonic()
     if sleeper is None or not sleeper.is_intact(machine.servers.inspect(release)):
         raise HearthError("It ended while it was on standby.")
     if _needs_waking(machine, release, sleeper):
@@ -75,7 +77,10 @@ def wake(machine: Machine, release: StoredRelease) -> list[str]:
 
 
 def _needs_waking(machine: Machine, release: StoredRelease, sleeper: Sleeper) -> bool:
-    """After an interruption, the cards tell whether the last request arrived. The engine takes its requests in turn."""
+    """Whether it must be asked to wake.
+
+    After an interruption, the cards tell whether the last request arrived. The engine takes its requests in turn.
+    """
     if not sleeper.awake:  # it stayed loaded, or was never asked to sleep
         return False
     if sleeper.phase == "resting":

@@ -48,7 +48,7 @@ class Subject:
         return None
 
     def note_start(self, seconds: float) -> None:
-        """It has loaded."""
+        """Keep how long it took to load."""
 
     def judge_resolved(self, values: dict[str, Any]) -> list[str]:
         """Hold the engine's settings to what was asked. Returns notes for the operator."""
@@ -64,10 +64,10 @@ class Subject:
         """Raise if the result rules the release out."""
 
     def before_stop(self) -> None:
-        """Nothing more will be asked of it."""
+        """Close its findings, since nothing more will be asked of it."""
 
     def after_stop(self) -> None:
-        """Its processes have ended."""
+        """Remove what is not to outlive its processes."""
 
 
 class Service(Subject):
@@ -209,7 +209,7 @@ class Rehearsal(Subject):
         return []
 
     def after_stop(self) -> None:
-        """An open change may name the release, and then its record is left to prune."""
+        """Remove the rehearsal. An open change may name it, and then its record is left to prune."""
         _remove_disk_tiers(self.machine, self.release)
         with suppress(Busy, OSError), host_lock(self.machine, patience=3):
             if load_change(self.machine) is None:
@@ -217,7 +217,7 @@ class Rehearsal(Subject):
 
 
 def subject_of(machine: Machine, change: Change, release: Release, releases: Mapping[str, Release]) -> Subject:
-    """A variant or a rehearsal that another kind of change finds in its way is stopped like any release."""
+    """The release's part in this change. A variant or a rehearsal that is only in its way is stopped like a service."""
     if isinstance(release, StoredRelease):
         if change.kind == "comparison" and is_trial(release):
             return Variant(machine, change, release)

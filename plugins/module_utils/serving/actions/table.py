@@ -19,7 +19,7 @@ class Row(NamedTuple):
 
 
 def _nothing_more(run: StepRun) -> None:
-    """The step's route changes are all that there is to it."""
+    """Do nothing, since the step's route changes are all that there is to it."""
 
 
 def _together(run: StepRun) -> None:
@@ -57,7 +57,9 @@ ACTIONS: dict[Action, Row] = {
 
 def perform(run: StepRun) -> None:
     """Make the step's route changes, and then do its action, or as much of it as there is time for."""
-    machine, change, step = run.machine, run.change, run.step
+    machine = run.machine
+    change = run.change
+    step = run.step
     if step.release in change.failed:
         run.say("Not done, because an earlier step of this release failed.")
         return

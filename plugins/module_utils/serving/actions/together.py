@@ -71,8 +71,10 @@ class _Turns:
         return True
 
     def _do(self, step: ChangeStep, lane: Lane) -> StepRun:
-        """A failure ends only this release's steps."""
-        machine, change, releases = self.run.machine, self.run.change, self.run.releases
+        """Have one go at a release's step. A failure ends only this release's steps."""
+        machine = self.run.machine
+        change = self.run.change
+        releases = self.run.releases
         turn = StepRun(machine, change, step, releases, lane["cursor"], company=len(self.steps))
         try:
             self.perform(turn)

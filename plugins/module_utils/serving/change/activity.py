@@ -11,7 +11,7 @@ Work = tuple[list[bytes], list[str]]
 
 
 def work_done(machine: Machine, release: Release) -> Work:
-    """Changes whenever the engine processes tokens: its token counters, and its log of batches."""
+    """The engine's token counters and its last batches, which change whenever it processes tokens."""
     counters = machine.engines.token_counters(release)
     return counters, [line for line in machine.servers.log(release, 200) if shows_work(line)][-3:]
 

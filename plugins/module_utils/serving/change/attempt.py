@@ -7,11 +7,11 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal, TypedDict, cast
+from typing import TypedDict, cast
 
 from ...base.errors import HearthError
 from ...base.records import read_dispensable
-from ...model.attempt import Attempt, NamedCard, ServiceEvidence
+from ...model.attempt import Attempt, AttemptKind, NamedCard, Outcome, ServiceEvidence
 from ...model.machine import Machine
 from ...model.protocol import Caller, Report
 from ...model.release import Release, StoredRelease
@@ -20,7 +20,6 @@ from ..generation.state import Generation, load_state, started
 from ..release.store import load_releases
 from .interruption import note_interruption
 
-Outcome = Literal["committed", "failed", "pending", "verified", "finished"]
 _STAMP = re.compile(r"(\d{8}T\d{6})\.(\d{3})Z-")
 
 
@@ -40,7 +39,12 @@ def _next_id(machine: Machine, kind: str, now: float) -> str:
 
 
 def new_attempt(
-    machine: Machine, kind: str, caller: Caller, target: Generation, previous: int | None, releases: dict[str, Release]
+    machine: Machine,
+    kind: AttemptKind,
+    caller: Caller,
+    target: Generation,
+    previous: int | None,
+    releases: dict[str, Release],
 ) -> Attempt:
     now = machine.clock.time()
     routes: dict[str, str | None] = {}

@@ -39,7 +39,8 @@ def direct_target(machine: Machine, release: Release) -> Target:
 
 
 def routed_target(machine: Machine, release: Release, alias: str) -> Target:
-    direct, local = direct_target(machine, release), machine.router.local_target(machine.layout)
+    direct = direct_target(machine, release)
+    local = machine.router.local_target(machine.layout)
     return replace(direct, url=local["url"], api_key=local["api_key"], model=alias, routed=True, model_path=None)
 
 
@@ -95,7 +96,8 @@ def gates(
 
 def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> GateResult:
     """Run the speed gate on a shared card. If a neighbour worked meanwhile, only its floors hold."""
-    before, result = work_beside(machine, release), machine.engines.run_gate(gate, target, options)
+    before = work_beside(machine, release)
+    result = machine.engines.run_gate(gate, target, options)
     busy = sorted(name for name, work in work_beside(machine, release).items() if work != before.get(name))
     if result["status"] != "failed" or not busy:
         return result

@@ -23,7 +23,10 @@ def note_interruption(machine: Machine, run: str | None = None) -> None:
 
 
 def since_interruption(machine: Machine, state: State) -> float:
-    """In seconds. After a boot it is the least that it can be, because no clock tells how long the host was off."""
+    """The seconds since a promotion was interrupted.
+
+    After a boot it is the least that it can be, because no clock tells how long the host was off.
+    """
     unfinished, clock = state.unfinished, machine.clock
     if not unfinished or not unfinished["ended"]:
         return 0

@@ -29,7 +29,9 @@ def begin(machine: Machine, invocation: str, began: float, fresh: bool = False) 
 
 def has_stalled(machine: Machine, release: Release, starting: Starting) -> bool:
     """Look once, and keep in `starting` what was seen."""
-    now, limit, servers = machine.clock.monotonic(), machine.config.stall_timeout, machine.servers
+    now = machine.clock.monotonic()
+    limit = machine.config.stall_timeout
+    servers = machine.servers
     since, last = now - starting["looked"], starting["seen"]
     if since < min(5, limit / 4):
         return False

@@ -48,7 +48,9 @@ def plan_change(
     rests = standby or {}
     startable = snapshot.releases.keys() - set(stay_stopped)
     now, routes = _without_unstartable(_situation(snapshot, kind, restart), routes_of(target), startable)
-    releases, proven, concurrent = [], set(), set()
+    releases = []
+    proven = set()
+    concurrent = set()
     for service, member in sorted(started(target).items()):
         name = member["release"]
         if name not in startable:
@@ -152,7 +154,9 @@ def _situation(snapshot: Snapshot, kind: Kind, restart: Collection[str]) -> Situ
     """The host in the planner's terms."""
     claims = {name: claim_of(release) for name, release in snapshot.releases.items()}
     routes = dict(snapshot.routes)
-    running, loading, asleep = set(), set(), {}
+    running = set()
+    loading = set()
+    asleep = {}
     held = 0  # host memory
     for release in snapshot.occupying:
         name = release.id

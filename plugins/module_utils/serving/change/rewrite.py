@@ -16,5 +16,6 @@ def all_records(machine: Machine) -> None:
         write_release_record(machine, release)
     if state_record(machine).read():
         save_state(machine, load_state(machine))
-    if change := load_change(machine):
+    change = load_change(machine)
+    if change:
         write_change(machine, change)

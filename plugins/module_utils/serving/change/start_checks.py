@@ -129,7 +129,7 @@ class _StartCheck:
         return any(release.id in owners for release in self.ours)
 
     def of_service(self, name: str, member: Member, anew: bool = False) -> list[str]:
-        """With `anew`, it needs a new process even if it runs."""
+        """What would keep one service from starting. With `anew`, it needs a new process even if it runs."""
         starts = anew or not self.is_running(member)
         release = self.snapshot.stored.get(member["release"])
         found = []

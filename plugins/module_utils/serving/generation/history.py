@@ -41,7 +41,9 @@ def rollback_target(
 
     `promoting` is the run of an open promotion.
     """
-    current, number, to = state.current, state.committed, asked.to
+    current = state.current
+    number = state.committed
+    to = asked.to
     before = previous(state, current)
     further = ""
     if before and before["number"]:

@@ -67,7 +67,9 @@ class Page(NamedTuple):
 
 class Ledger:
     def __init__(self, machine: Machine, state: State, releases: Mapping[str, Named]) -> None:
-        self._machine, self._state, self._releases = machine, state, releases
+        self._machine = machine
+        self._state = state
+        self._releases = releases
         self._path = machine.layout.state / "ledger.json"
         self._pages: dict[str, Page] = {}
         with suppress(HearthError, OSError, KeyError, TypeError, AttributeError):
@@ -87,7 +89,8 @@ class Ledger:
 
     def _entry(self, number: int, name: str, member: Member) -> Entry:
         """A service's entry, from what is known of its release now."""
-        release, seen = self._releases.get(member["release"]), observed(self._machine, member["release"])
+        release = self._releases.get(member["release"])
+        seen = observed(self._machine, member["release"])
         entry = Entry(number, name, member["release"], resolved=seen.get("resolved", {}), notes=seen.get("notes", []))
         if release:
             entry = replace(entry, engine=difference.build_in_words(release), settings=difference.settings(release))
@@ -121,7 +124,8 @@ class Ledger:
     def _after(self, before: Page, generation: Generation) -> Page:
         services, best = {}, before.best
         for name, member in generation["services"].items():
-            entry, old = self._entry(generation["number"], name, member), before.services.get(name)
+            entry = self._entry(generation["number"], name, member)
+            old = before.services.get(name)
             if old and old == replace(entry, generation=old.generation):
                 entry = old
             elif entry.speed:

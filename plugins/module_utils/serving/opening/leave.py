@@ -55,7 +55,9 @@ class Leaving:
 
     def _go_to(self, server: AdoptedServer | None) -> list[str]:
         """Go to a generation of this server alone, or of nothing. No other adopted server is touched."""
-        machine, snapshot, members = self.machine, Snapshot(self.machine), {}
+        machine = self.machine
+        snapshot = Snapshot(self.machine)
+        members = {}
         if server:
             members[server.service] = Member(release=server.id, aliases=[], gates={}, resolved={}, state="started")
         target = self.state.draft(members, self.caller.run, "rollback", {}, machine.clock.time())

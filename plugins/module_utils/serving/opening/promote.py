@@ -75,7 +75,8 @@ def _require_ready(machine: Machine, proposal: Proposal) -> None:
 
 def _require_alive(machine: Machine, server: AdoptedServer) -> None:
     """Fail unless an adopted server is seen to work, since a rollback may return to it."""
-    what, state = f"sglang_adopt: {server.unit or server.container}", machine.servers.inspect(server).state
+    what = f"sglang_adopt: {server.unit or server.container}"
+    state = machine.servers.inspect(server).state
     if state != "running":
         raise HearthError(f"{what} is {state}. Start it, or correct its name: only a working server can be adopted.")
     result = machine.engines.alive(checks.direct_target(machine, server), checks.ALIVE_SECONDS)

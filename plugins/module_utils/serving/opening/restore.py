@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Literal
 
 from ...base.errors import HearthError
 from ...model.attempt import Attempt
@@ -12,7 +13,7 @@ from ...model.plan import Step
 from ...model.protocol import Caller, Opened, Restore
 from ..change.attempt import new_attempt
 from ..change.lease import host_lock, load_change, save_change
-from ..change.model import Change, Kind
+from ..change.model import Change
 from ..change.planning import plan_change
 from ..change.routing import reroute
 from ..change.snapshot import Snapshot
@@ -23,7 +24,7 @@ from ..release.store import load_releases, lost_notice
 def open_restore(
     machine: Machine,
     run: str,
-    kind: Kind = "restore",
+    kind: Literal["restore", "rollback"] = "restore",
     record: Attempt | None = None,
     spare: Collection[str] = (),
     restart: Collection[str] = (),

@@ -87,7 +87,9 @@ def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterato
 
 def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
     """End an open promotion. The guard takes it back, until this host's turn in the rollback comes."""
-    found, change, committed = overview(machine), load_change(machine), load_state(machine).current
+    found = overview(machine)
+    change = load_change(machine)
+    committed = load_state(machine).current
     if caller.check_mode:
         return found
     leave_mark(machine, caller.run, None)
@@ -121,7 +123,9 @@ def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decisi
     change, state = load_change(machine), load_state(machine)
     promoting = _to_take_back(change) if change else None
     try:
-        releases, now, ago = load_releases(machine), machine.clock.time(), since_interruption(machine, state)
+        releases = load_releases(machine)
+        now = machine.clock.time()
+        ago = since_interruption(machine, state)
         decision = history.rollback_target(state, releases, asked, promoting, caller.run, now, ago)
     except history.NoWayBack:
         if not machine.jobs_running():
@@ -133,7 +137,10 @@ def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decisi
 
 
 def _minding_edits(machine: Machine, decision: history.Decision, asked: Rollback, is_move: bool) -> history.Decision:
-    """An edit may keep an engine from starting, so nothing that serves is given up for one unless a person says so."""
+    """Refuse a way back whose build is edited, or warn of it if a person has named the generation.
+
+    An edit may keep an engine from starting, so nothing that serves is given up for one unasked.
+    """
     releases, target = load_releases(machine), decision.target
     wanted = [releases[each["release"]] for each in started(target).values() if each["release"] in releases]
     edited = "; ".join(edited_builds(machine, [each for each in wanted if not machine.servers.inspect(each).occupies]))

@@ -65,7 +65,7 @@ class _Draft:
         self.add(Step(action, release, dict.fromkeys(kept), tuple(dropped)))
 
     def withdraw_from_the_dead(self) -> None:
-        """A route to a release that is not running would reach it again as it starts, before its gates."""
+        """Withdraw each route to a release that is not running, or callers would reach it before its gates."""
         dangling = []
         for alias, owner in self.routes.items():
             if owner is not None and owner not in self.now.running:

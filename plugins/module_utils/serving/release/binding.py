@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -57,8 +57,11 @@ class Binding:
         gpu_pins: dict[str, str],
         serving: Collection[str] = (),
     ) -> None:
-        self._machine, self._settings, self._facts = machine, asked["settings"], facts
-        self._refresh, self._matcher = asked["update_pins"], Matcher(load_releases(machine), serving)
+        self._machine = machine
+        self._settings = asked["settings"]
+        self._facts = facts
+        self._refresh = asked["update_pins"]
+        self._matcher = Matcher(load_releases(machine), serving)
         self._known = {} if self._refresh else dict(pins)
         self._known.update(asked["pins"])
         self.pins = pins_of(asked["wanted"]["supplied"])
@@ -138,7 +141,7 @@ class Binding:
         found = adapters.obstacles(service["args"], build["version"])
         self.findings += [{**each, "message": f"{service['name']}: {each['message']}"} for each in found]
 
-    def _rendezvous(self, cluster: Cluster, wanted: Identity, build: Mapping[str, Any] | None) -> str:
+    def _rendezvous(self, cluster: Cluster, wanted: Identity, build: Build | None) -> str:
         """Pin where the ranks meet. The default port is a hash, which a later collection may work out otherwise."""
         name = f"rendezvous {wanted.service} {cluster['address']}"
         kept = self._matcher.rendezvous_in_use(wanted, build)
@@ -168,7 +171,8 @@ class Binding:
         if "image" in spec:
             key, name = "image", f"image {spec['image']}"
         else:
-            key, name = "ref", f"git {without_login(spec['git'])} {spec.get('ref')}"
+            key = "ref"
+            name = f"git {without_login(spec['git'])} {spec.get('ref')}"
         if name not in self._known:
             pinned = self._machine.builds.pin(spec, self._machine.layout, self._settings["sglang_build"], self._refresh)
             if not is_pinned(pinned):
@@ -189,7 +193,9 @@ class Binding:
         return {**spec, "tree": self._known[name]}
 
     def _checkpoint(self, asked: CheckpointSpec) -> FoundCheckpoint:
-        checkpoints, store, spec = self._machine.checkpoints, self._machine.layout.checkpoints, asked
+        checkpoints = self._machine.checkpoints
+        store = self._machine.layout.checkpoints
+        spec = asked
         if "repo" in asked:
             name = f"checkpoint {asked['repo']} {asked['revision']}"
             if name not in self._known:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...base.errors import HearthError
+from ...model.checkpoint import FoundCheckpoint
 from ...model.specs import ServiceSpec
 from ...provision.checkpoint import api as checkpoints
 from ...sglang.hicache.sizing import Sizing
@@ -18,11 +19,13 @@ def size(
     service: ServiceSpec,
     gpus: list[str],
     version: str | None,
-    found: Mapping[str, Mapping[str, Any]],
+    found: Mapping[str, FoundCheckpoint],
     store: Path,
     settings: Mapping[str, Any],
 ) -> Sizing | None:
-    """`found` has the model and any draft, each with its pinned `spec`. Downloads no weights.
+    """Fit a service's hierarchical cache to its budget.
+
+    `found` has the model and any draft, each with its pinned `spec`. Downloads no weights.
 
     None for a service with no cache, and while its cards or its model cannot be seen, which other checks report.
     """

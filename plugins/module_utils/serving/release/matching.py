@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...base.files import digest
+from ...model.build import Build
 from ...model.description import description_of
 from ...model.release import AdoptedServer, Identity, Named, Release, content
 from ...model.specs import Cluster
@@ -21,7 +22,7 @@ class Matcher:
         self._taken = set(stored)
         self._serving = [each for each in self._stored if each.id in serving]
 
-    def ours(self, wanted: Identity, build: Mapping[str, Any] | None) -> Identity:
+    def ours(self, wanted: Identity, build: Build | None) -> Identity:
         """The release with the id of the stored one that it equals, or else with one that no stored release has."""
         name = self._id(wanted, build)
         return wanted if name == wanted.id else wanted.named(name)
@@ -29,7 +30,7 @@ class Matcher:
     def adopted(self, wanted: AdoptedServer) -> AdoptedServer:
         return replace(wanted, id=self._id(wanted, None))
 
-    def rendezvous_in_use(self, wanted: Identity, build: Mapping[str, Any] | None) -> str | None:
+    def rendezvous_in_use(self, wanted: Identity, build: Build | None) -> str | None:
         """Where the ranks meet of a serving release that differs from the wanted one in that at most."""
         for each in self._serving:
             if each.cluster and wanted.cluster:
@@ -38,7 +39,7 @@ class Matcher:
                     return each.cluster["address"]
         return None
 
-    def _id(self, wanted: Named, build: Mapping[str, Any] | None) -> str:
+    def _id(self, wanted: Named, build: Build | None) -> str:
         normal = _normalised(wanted, build)
         for each in self._stored:
             if each.service == wanted.service and _normalised(each, build) == normal:
@@ -55,7 +56,7 @@ def meeting_at(address: str, cluster: Cluster, args: Mapping[str, Any]) -> dict[
     return {"cluster": {**cluster, "address": address}, "args": moved}
 
 
-def _normalised(release: Named, build: Mapping[str, Any] | None) -> dict[str, Any]:
+def _normalised(release: Named, build: Build | None) -> dict[str, Any]:
     """A release's content, with flags spelt as the wanted build takes them. One of another build differs anyway."""
     found = content(release)
     if isinstance(release, Identity):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ...base.system.secrets import hide
+from ...model.build import Build
 from ...model.description import description_of
 from ...model.findings import warning
 from ...model.specs import Finding, ServiceSpec
@@ -16,20 +14,26 @@ from ...sglang.spelling import canonical
 UNSEEN = ("flag-off", "flag-twice")
 
 
-def spelt_for(build: Mapping[str, Any] | None, service: ServiceSpec) -> ServiceSpec:
-    """With no build yet, only what needs no description is done."""
+def spelt_for(build: Build | None, service: ServiceSpec) -> ServiceSpec:
+    """The service with its flags and variables as the build takes them.
+
+    With no build yet, only what needs no description is done.
+    """
     description, left_out = description_of(build), _left_out(build, service)
     spelt, secrets = service.copy(), service["secrets"].copy()
-    spelt["args"], secrets["args"] = canonical(description, service["args"]), canonical(description, secrets["args"])
+    spelt["args"] = canonical(description, service["args"])
+    secrets["args"] = canonical(description, secrets["args"])
     spelt["env"] = {name: value for name, value in service["env"].items() if name not in left_out}
     secrets["env"] = {name: value for name, value in secrets["env"].items() if name not in left_out}
     spelt["secrets"] = secrets
     return spelt
 
 
-def findings(build: Mapping[str, Any], service: ServiceSpec) -> list[Finding]:
-    """`service` is as it was written."""
-    description, version, left_out = description_of(build), build["version"], _left_out(build, service)
+def findings(build: Build, service: ServiceSpec) -> list[Finding]:
+    """What the build's description says against a service, as that was written."""
+    description = description_of(build)
+    version = build["version"]
+    left_out = _left_out(build, service)
     args = {**service["args"], **service["secrets"]["args"], **dict.fromkeys(service["files"], "FILE")}
     names = [name for name in service["env"] if name not in left_out]
     pairs = [*flags.check(description, args, version), *flags.check_variables(description, names, version)]
@@ -46,7 +50,7 @@ def findings(build: Mapping[str, Any], service: ServiceSpec) -> list[Finding]:
     return [{**each, "message": hide(each["message"], service["secrets"]["texts"])} for each in found]
 
 
-def _left_out(build: Mapping[str, Any] | None, service: ServiceSpec) -> dict[str, str]:
+def _left_out(build: Build | None, service: ServiceSpec) -> dict[str, str]:
     """The variables that a recipe set for another engine, and this one has removed, with its advice."""
     removed = description_of(build).get("removed_variables", {})
     return {name: removed[name] for name in service["carried_env"] if name in removed}

@@ -63,7 +63,8 @@ def restart_notices(current: Generation, target: Generation, releases: Mapping[s
     for name, member in sorted(started(target).items()):
         if name not in running or running[name]["release"] == member["release"]:
             continue
-        old, new = releases.get(running[name]["release"]), releases[member["release"]]
+        old = releases.get(running[name]["release"])
+        new = releases[member["release"]]
         found = differences(settings(old), settings(new))
         causes = [f"loses {line(each.what, each.before)}" for each in found if each.before is not None]
         causes += [f"gains {line(each.what, each.after)}" for each in found if each.after is not None]

@@ -38,7 +38,9 @@ def live_generation(state: State, change: Change | None) -> Generation:
 
 
 def overview(machine: Machine) -> Overview:
-    state, change, releases = load_state(machine), load_change(machine), load_releases(machine)
+    state = load_state(machine)
+    change = load_change(machine)
+    releases = load_releases(machine)
     live = started(live_generation(state, change))
     found = Overview(
         generation=state.committed,
@@ -87,7 +89,9 @@ def _examples(machine: Machine, members: dict[str, Member], releases: dict[str, 
 
 def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> str:
     """Name the services, and those that are down: one of their aliases leads to no running engine."""
-    routes, served, down = current_routes(machine), [], []
+    routes = current_routes(machine)
+    served = []
+    down = []
     running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
     for name, member in members.items():
         owners = {routes.get(alias) for alias in member["aliases"]} or {member["release"]}

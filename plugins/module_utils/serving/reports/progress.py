@@ -17,7 +17,10 @@ _COMPILERS = {b"nvcc", b"cicc", b"ptxas", b"cc1plus", b"ninja"}
 
 
 def phase_in(log: Sequence[str], programs: Iterable[bytes] = ()) -> str:
-    """`programs` are the names of the engine's processes, since a JIT compiler writes nothing to the log."""
+    """What a starting engine is busy with.
+
+    `programs` are the names of the engine's processes, since a JIT compiler writes nothing to the log.
+    """
     if _COMPILERS.intersection(programs):
         return engine_log.COMPILING
     return engine_log.phase(log)

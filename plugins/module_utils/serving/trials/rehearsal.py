@@ -134,7 +134,8 @@ def _why_no_room(machine: Machine, proposal: Proposal, release: StoredRelease) -
 
 
 def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: StoredRelease, progress: Progress) -> str:
-    store, settings = machine.layout.checkpoints, proposal.inventory["settings"]["checkpoint"]
+    store = machine.layout.checkpoints
+    settings = proposal.inventory["settings"]["checkpoint"]
     progress("fetching the configuration and the tokenizer")
     save_release(machine, release)  # first, since its record shows whose the copies are
     awaited = []

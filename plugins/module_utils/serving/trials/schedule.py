@@ -96,7 +96,9 @@ class Schedule:
             if not variant["own_cards"]:
                 gpus = placed(gpus, free, self.facts)
             candidate = as_trial(candidate, variant["name"], gpus)
-            release, gates, required = candidate.identity.id, candidate.service["gates"], candidate.service["resolved"]
+            release = candidate.identity.id
+            gates = candidate.service["gates"]
+            required = candidate.service["resolved"]
             key = digest([release, gates, required, self.request.load])
             trial = Trial(name=variant["name"], key=key, release=release, gates=gates, required=required)
             entries.append(Entry(trial, candidate))
@@ -142,9 +144,11 @@ class Schedule:
         return deepest
 
     def _trials(self, entries: list[Entry]) -> list[ChangeStep]:
-        steps, indexes = [], {gpu["uuid"]: str(gpu["index"]) for gpu in self.facts["gpus"]}
+        steps = []
+        indexes = {gpu["uuid"]: str(gpu["index"]) for gpu in self.facts["gpus"]}
         for trial, candidate in entries:
-            name, step = trial["name"], partial(ChangeStep, release=trial["release"])
+            name = trial["name"]
+            step = partial(ChangeStep, release=trial["release"])
             cards = ", ".join(indexes.get(uuid, uuid) for uuid in candidate.identity.gpus)
             steps += [
                 step("start", title=f"Start '{name}'" + (f" on GPU {cards}" if cards else "")),
