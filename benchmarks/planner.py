@@ -44,6 +44,7 @@ def measure() -> list[dict[str, Any]]:
         "30 services on shared cards": change(30, shared=True),
         "30 on shared cards, aliases moving": change(30, shared=True, moving=0.5),
         "30 with standby and little memory": change(30, shared=False, moving=0.1, standby=True),
+        "64 services on shared cards": change(64, shared=True),
         "64 on shared cards, aliases moving": change(64, shared=True, moving=0.1),
     }
     rows = []

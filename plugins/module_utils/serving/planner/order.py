@@ -6,15 +6,11 @@ import heapq
 from typing import NamedTuple
 
 from ...model.plan import Goal, Situation
-from .eviction import Midway, Rivalry
+from .eviction import Midway, Move, Rivalry
 
 BEAM = 256  # orders kept after each start, which is all of them for up to ten starts
-EFFORT = 70_000  # starts that one plan may weigh. When they run short, only the best orders are continued.
-
-
-class Move(NamedTuple):
-    evict: tuple[str, ...]
-    start: str
+MANY = 30  # starts. For more, releases that have no bearing on each other are ordered apart, and effort runs short.
+EFFORT = BEAM * MANY * (MANY + 1) // 2  # starts that one plan may weigh: all that the beam needs for MANY
 
 
 class _Order(NamedTuple):
@@ -26,12 +22,15 @@ class _Order(NamedTuple):
     moves: tuple[Move, ...]
     started: frozenset[str]
     stopped: frozenset[str]
+    host: Midway  # before its last move, since most orders are never continued
 
 
 def best_order(now: Situation, goal: Goal) -> tuple[Move, ...]:
     """The order that takes the fewest aliases down, and then keeps them down for the fewest starts."""
     rivalry = Rivalry(now, goal)
     search = _Search(rivalry)
+    if len(rivalry.incoming) <= MANY:
+        return search.best_of(rivalry.incoming)
     stretches = []
     for group in sorted(rivalry.groups(), key=len):  # so that the largest gets the effort that the others leave
         stretches.append(_stretches(rivalry, search.best_of(group)))
@@ -46,11 +45,12 @@ class _Search:
 
     def __init__(self, rivalry: Rivalry) -> None:
         self.rivalry = rivalry
-        self.effort = EFFORT
+        self.untouched = Midway(rivalry)
         self.rounds = len(rivalry.incoming)
+        self.effort = EFFORT * MANY // max(self.rounds, MANY)  # among more releases, each start takes longer to weigh
 
     def best_of(self, group: list[str]) -> tuple[Move, ...]:
-        orders = [_Order(False, 0, 0, (), frozenset(), frozenset())]
+        orders = [_Order(False, 0, 0, (), frozenset(), frozenset(), self.untouched)]
         for left in range(len(group), 0, -1):
             # This round's part of the effort. Later ones have fewer starts to choose from.
             affordable = max(1, 2 * self.effort // (left * (self.rounds + 1)))
@@ -77,7 +77,7 @@ class _Search:
 
     def _continuations(self, order: _Order, group: list[str], to_beat: _Order | None) -> list[_Order]:
         """The order with each start that it lacks, unless that is sure to be worse than `to_beat`."""
-        host = Midway(self.rivalry, order.started, order.stopped)
+        host = order.host.after(order.moves[-1]) if order.moves else order.host
         asleep = self.rivalry.now.asleep
         limit = to_beat[:3] if to_beat else None
         loses_ties = to_beat is not None and order.moves > to_beat.moves
@@ -98,7 +98,7 @@ class _Search:
             if limit and (cost > limit or (cost == limit and loses_ties)):
                 continue
             moves = (*order.moves, Move(tuple(sorted(evict)), new))
-            found.append(_Order(*cost, moves, order.started | {new}, order.stopped.union(evict)))
+            found.append(_Order(*cost, moves, order.started | {new}, order.stopped.union(evict), host))
         return found
 
 

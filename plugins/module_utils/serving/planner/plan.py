@@ -6,7 +6,8 @@ from collections.abc import Set
 from dataclasses import replace
 
 from ...model.plan import Action, Goal, Situation, Step, after, aliases_of
-from .order import Move, best_order
+from .eviction import Move
+from .order import best_order
 from .standby import sleepers
 from .waves import waves
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...model.plan import Goal, Situation
-from .order import Move
+from .eviction import Move
 
 
 def sleepers(now: Situation, goal: Goal, moves: tuple[Move, ...]) -> frozenset[str]:

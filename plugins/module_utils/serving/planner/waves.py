@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...model.plan import Goal, Situation
-from .order import Move
+from .eviction import Move
 
 
 def waves(now: Situation, goal: Goal, moves: Iterable[Move], sleeping: frozenset[str]) -> list[list[Move]]:
