@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from .description import Description
+from .specs import EngineSpec
 
 _SHOWN = 3
 
@@ -20,11 +21,15 @@ class _FromSource(TypedDict, total=False):
     build_requires: list[str]
 
 
-class _Asked(TypedDict, total=False):
+class _Later(TypedDict, total=False):
+    """What depends on the version of the collection that made it."""
+
+    spec: EngineSpec  # what it was made from
+    flags: dict[str, Any]  # read from its help, until it has a description
     description: Description  # read it with description_of
 
 
-class Build(_OfAnImage, _FromSource, _Asked):
+class Build(_OfAnImage, _FromSource, _Later):
     """The record of a finished build."""
 
     id: str
@@ -42,7 +47,7 @@ class Build(_OfAnImage, _FromSource, _Asked):
     kernel_check: str
     packages: list[str]
     patches: list[Any]
-    seal: dict[str, str | None]
+    seal: dict[str, str | None]  # a fingerprint of each patched file
 
 
 class StoredBuild(TypedDict):

@@ -110,17 +110,13 @@ def _pin_with_tools(
 
 
 def status(layout: Layout, build_id: str) -> Build | None:
-    """The record of a build that is finished and can still be started. Needs no network."""
-    return cast("Build | None", _startable(layout, build_id))
-
-
-def _startable(layout: Layout, build_id: str) -> Record | None:
     """The record of a build that is finished and can be started. It may have been edited. Needs no network."""
     record = store.finished(layout, build_id)
     if record is None:
         return None
     if record["kind"] == "image":
-        is_whole = all(map(os.path.isfile, record["overlay"])) and _has_image(record["runtime"], record["image"])
+        image = record["image"] or ""
+        is_whole = all(map(os.path.isfile, record["overlay"])) and _has_image(record["runtime"], image)
         return record if is_whole else None
     return record if all(os.access(path, os.X_OK) for path in (record["python"], record["command"][0])) else None
 
@@ -184,12 +180,12 @@ def ensure(
     if pinned is None or not is_pinned(pinned):
         pinned = _pin_with_tools(spec, layout, settings, progress, refresh)
     name = name_of(layout, pinned)
-    record, changed = _startable(layout, name), False
+    record, changed = status(layout, name), False
     repairs: list[str] = []
     if record is None or not _is_sound(layout, name):
         progress("waiting for other builds")
         with store.building(layout):
-            record = _startable(layout, name)
+            record = status(layout, name)
             if record is None or integrity.record_if_sound(record):
                 record, repairs = _build(pinned, name, layout, settings, progress, refresh)
                 changed = True
@@ -225,7 +221,7 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
     """What `ensure` would report as changed."""
     from . import export
 
-    record = _startable(layout, name_of(layout, pinned)) if is_pinned(pinned) else None
+    record = status(layout, name_of(layout, pinned)) if is_pinned(pinned) else None
     if record is None or inspect(layout, record["id"]).edits:
         return True
     if _has_pin(spec) and store.recall(layout, _question(spec)) != _answer(pinned):
@@ -235,7 +231,7 @@ def would_change(spec: EngineSpec, layout: Layout, settings: Mapping[str, Any], 
 
 def _build(
     spec: EngineSpec, name: str, layout: Layout, settings: Mapping[str, Any], progress: Progress, refresh: bool
-) -> tuple[Record, list[str]]:
+) -> tuple[Build, list[str]]:
     """Make a build. Also returns a line for the operator, if it replaces one that was edited."""
     from . import image, uv
     from .environment import Environment
@@ -275,7 +271,7 @@ def _build(
     except HearthError as error:
         raise HearthError(f"{edited} It could not be made again. {error}" if edited else str(error)) from error
     where = f" The edits are kept under {kept}." if kept else ""
-    return {**record, "format": 1}, [f"{edited} It was made again.{where}"] if edited else []
+    return cast(Build, {**record, "format": 1}), [f"{edited} It was made again.{where}"] if edited else []
 
 
 def _records(layout: Layout) -> list[Record]:

@@ -20,7 +20,7 @@ def ask(layout: Layout, build_id: str, settings: Mapping[str, Any]) -> bool:
         if record is None or record.get("description", {}).get("flags"):
             return False
         if record["kind"] == "image":
-            probe = Runtime(record["runtime"], settings).probe(record["image"], record["overlay"], gpus=False)
+            probe = Runtime(record["runtime"], settings).probe(record["image"] or "", record["overlay"], gpus=False)
         else:
             probe = Probe(record["python"])
         description = probe.ask("-B")  # or it could leave bytecode among files that are already listed

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from ...base.errors import HearthError
 from ...base.files import read_record, write_atomic
-from ...model.build import Edit
+from ...model.build import Build, Edit
 from . import store
 
 FILES = "files.json"
@@ -94,7 +94,7 @@ class Contents:
         return contents
 
     @classmethod
-    def of_finished(cls, build: store.Record, present: Present) -> Contents:
+    def of_finished(cls, build: Build, present: Present) -> Contents:
         """For a build whose files.json is lost or was never made: its wheels and its own record still tell."""
         folder = Path(build["path"])
         contents = cls._of_wheels(folder, present, fresh=range(0))

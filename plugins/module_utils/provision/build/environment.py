@@ -14,6 +14,7 @@ from ...base.errors import HearthError
 from ...base.files import digest, write_atomic
 from ...base.layout import Layout
 from ...base.progress import Progress
+from ...model.build import Build
 from ...model.specs import EngineSpec
 from ...sglang.startup import SERVER_MODULE
 from . import git, integrity, patching, resolve, source, store, system
@@ -55,7 +56,7 @@ class Environment:
     progress: Progress
     refresh: bool
     moves: bool  # whether the folder gets another name afterwards
-    like: store.Record | None  # the build that this one replaces, and whose packages it must have
+    like: Build | None  # the build that this one replaces, and whose packages it must have
     resolution: tuple[dict[str, str], Any] = field(init=False)
     began: int = field(default_factory=time.time_ns)
 

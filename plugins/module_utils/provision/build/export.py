@@ -13,19 +13,19 @@ from ...base.errors import HearthError
 from ...base.files import digest, flush, make_folder, read_if_sound, write_atomic, write_record
 from ...base.layout import Layout
 from ...base.progress import Progress, silent
+from ...model.build import Build
 from . import uv, web
 from .disk import UMASK
 from .resolve import name_of
-from .store import Record
 
 
-def is_exported(record: Record, settings: Mapping[str, Any]) -> bool:
+def is_exported(record: Build, settings: Mapping[str, Any]) -> bool:
     receipt = read_if_sound(_receipt(record, settings))
     paths = {Path(settings["export_to"], name): size for name, size in (receipt or {"files": {}})["files"].items()}
     return bool(paths) and all(path.is_file() and path.stat().st_size == size for path, size in paths.items())
 
 
-def export(record: Record, layout: Layout, settings: Mapping[str, Any], progress: Progress = silent) -> bool:
+def export(record: Build, layout: Layout, settings: Mapping[str, Any], progress: Progress = silent) -> bool:
     """Put the wheels of a finished build, and uv's, in the folder `export_to`. Returns whether it had to."""
     if record["kind"] == "image":
         raise HearthError("An image has no wheels to export. Unset sglang_build_export_to, and use a registry mirror.")
@@ -48,19 +48,19 @@ def export(record: Record, layout: Layout, settings: Mapping[str, Any], progress
     return True
 
 
-def _wanted(record: Record, settings: Mapping[str, Any]) -> list[list[str]]:
+def _wanted(record: Build, settings: Mapping[str, Any]) -> list[list[str]]:
     """Arguments for pip, one list a run: what is exact, then what comes with its own dependencies."""
     exact = [pin for pin in record["packages"] if name_of(pin) not in record["built"]]
     groups = [record["build_requires"], settings.get("export_packages") or []]
     return [*([["--no-deps", "--", *exact]] if exact else []), *(["--", *group] for group in groups if group)]
 
 
-def _receipt(record: Record, settings: Mapping[str, Any]) -> Path:
+def _receipt(record: Build, settings: Mapping[str, Any]) -> Path:
     contents = [_wanted(record, settings), record["python_version"].split(".")[:2], os.uname().machine, uv.VERSION]
     return Path(settings["export_to"], f".export-{digest(contents)}.json")
 
 
-def _download(record: Record, scratch: Path, layout: Layout, settings: Mapping[str, Any]) -> list[Path]:
+def _download(record: Build, scratch: Path, layout: Layout, settings: Mapping[str, Any]) -> list[Path]:
     """uv keeps packages unpacked and cannot download a wheel as a file, so this is pip's work."""
     uv.run_uv(layout, settings, ["pip", "install", "--python", record["python"], "--target", scratch / "tool", "pip"])
     index = uv.index_url(settings)
@@ -77,8 +77,8 @@ def _download(record: Record, scratch: Path, layout: Layout, settings: Mapping[s
         variables.setdefault("PIP_CERT", variables["SSL_CERT_FILE"])
     wheels = scratch / "wheels"
     for words in _wanted(record, settings):
-        pip = [record["python"], "-m", "pip", "wheel", "--quiet", "--no-cache-dir", "--no-input", "--wheel-dir", wheels]
-        result = run([*pip, *words], uv.LONGEST, False, variables, cwd="/", umask=UMASK)
+        pip = [record["python"], "-m", "pip", "wheel", "--quiet", "--no-cache-dir", "--no-input", "--wheel-dir"]
+        result = run([*pip, wheels, *words], uv.LONGEST, False, variables, cwd="/", umask=UMASK)
         if result.returncode:
             raise HearthError(
                 f"The wheels could not be exported:\n{uv.complaint(result)}\n"

@@ -11,12 +11,12 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...base.errors import HearthError
 from ...base.files import flush, make_folder, read_if_sound, read_record, write_record
 from ...base.layout import Layout
-from ...model.build import Edit, Integrity
+from ...model.build import Build, Edit, Integrity
 from . import store
 from .contents import Contents, states
 
@@ -69,7 +69,7 @@ def note(folder: Path, **values: Any) -> None:
     write_record(folder / SUMMARY, {**summary(folder), **values})
 
 
-def inspect(build: store.Record) -> Integrity:
+def inspect(build: Build) -> Integrity:
     folder = Path(build["path"])
     known = summary(folder)
     repaired = known.get("repaired", [])
@@ -84,12 +84,12 @@ def inspect(build: store.Record) -> Integrity:
 def edits_in(folder: Path) -> Sequence[Edit]:
     """Also of a build that was moved here, or has lost its record."""
     if build := read_if_sound(folder / store.RECORD):
-        return inspect({**build, "path": str(folder)}).edits
+        return inspect(cast(Build, {**build, "path": str(folder)})).edits
     contents = Contents.read(folder)
     return list(contents.edits(states(listing(folder))).values()) if contents else ()
 
 
-def record_if_sound(build: store.Record) -> Sequence[Edit]:
+def record_if_sound(build: Build) -> Sequence[Edit]:
     """Return a build's edits. If it has none, note its files as they are, so that the next look is quick."""
     folder = Path(build["path"])
     if build["kind"] == "image":
@@ -114,7 +114,7 @@ def record_new(contents: Contents) -> None:
         note(contents.folder, listing=fingerprint(lines))
 
 
-def _compare(build: store.Record, lines: Sequence[bytes]) -> tuple[Contents, list[Edit]]:
+def _compare(build: Build, lines: Sequence[bytes]) -> tuple[Contents, list[Edit]]:
     folder, present = Path(build["path"]), states(lines)
     contents, gone = Contents.read(folder), []
     if contents is None:
@@ -122,7 +122,7 @@ def _compare(build: store.Record, lines: Sequence[bytes]) -> tuple[Contents, lis
     return contents, [*contents.edits(present).values(), *gone]
 
 
-def _packages_gone(build: store.Record) -> list[Edit]:
+def _packages_gone(build: Build) -> list[Edit]:
     """One that was uninstalled took along the list of its files."""
     from .resolve import name_of  # late, as all of uv is: a run with nothing to do needs none of it
 
@@ -133,7 +133,7 @@ def _packages_gone(build: store.Record) -> list[Edit]:
     return [Edit(str(site / name), "was removed", site.stat().st_mtime) for name in gone]
 
 
-def _overlay_edits(build: store.Record) -> list[Edit]:
+def _overlay_edits(build: Build) -> list[Edit]:
     """An image cannot be edited, but the patched files that are mounted over it can."""
     folder, edits = Path(build["path"]), []
     for name, mark in build["seal"].items():

@@ -8,16 +8,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...base import ownership
 from ...base.errors import HearthError
 from ...base.files import digest, locked, make_folder, read_if_sound, read_record, sync_folder, write_record
 from ...base.layout import Layout
-from ...model.build import StoredBuild
+from ...model.build import Build, StoredBuild
 from .disk import bytes_used
 
-Record = dict[str, Any]
+Record = dict[str, Any]  # the part of a Build that one step of making it finds
 
 BUILD_ID = re.compile(ownership.DIGEST)
 RECORD = "build.json"
@@ -109,13 +109,13 @@ def fingerprint(path: Path) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else None
 
 
-def finished(layout: Layout, build_id: str) -> Record | None:
+def finished(layout: Layout, build_id: str) -> Build | None:
     """The record of a build that was finished here."""
     path = folder(layout, build_id)
     record = read_if_sound(path / RECORD)
     if record is None or not os.path.isdir(record["path"]) or not path.samefile(record["path"]):
         return None  # an environment names its own path, so it does not survive a move
-    return record
+    return cast(Build, record)
 
 
 def drop_originals(path: Path) -> None:
