@@ -6,7 +6,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults pair vision pooling gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults pair versions vision pooling gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -44,6 +44,9 @@ faults: test-packages ## The whole fault matrix (root)
 
 pair: test-packages ## One real model across two hosts with no route out (root, large downloads)
 	@$(SUDO) $(PY) -m pytest -v tests/pair
+
+versions: test-packages ## Real SGLang moves to 1.0.1, back, and to VERSION= (root, large downloads)
+	@$(SUDO) env VERSION="$(VERSION)" $(PY) -m pytest -v tests/versions
 
 vision: setup ## Record a real vision model's replies to the vision gate; PYTHON_WITH_SGLANG= names an interpreter
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.vision.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
