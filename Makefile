@@ -63,6 +63,7 @@ bench: test-packages ## The benchmarks (root); ONLY="router" picks some
 	@$(SUDO) $(PY) benchmarks/run.py $(ONLY)
 
 docs: setup ## Write docs/variables.md from the roles' argument specs, and the gates' modules and options
+	@$(PY) -m tools.defaults
 	@$(PY) -m tools.reference
 	@$(PY) -m tools.gate_docs
 
