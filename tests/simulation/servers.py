@@ -121,7 +121,7 @@ class Servers:
         self._load(unit, engine, fate)
 
     def _load(self, unit, engine, fate):
-        """With a share, as sharing/launcher.py does it: in turn, and with a fraction of what is then free."""
+        """With a share, as release/launcher.py does it: in turn, and with a fraction of what is then free."""
         release = engine.release
         if release.gpu_share and unit.engine is engine:
             near = [each for each in self.engines() if set(each.release.gpus) & set(release.gpus)]

@@ -73,7 +73,9 @@ def test_the_plan_names_both_versions(site, machine):
 
 def test_the_upgrade_passes_the_gates_and_fails_no_request(site, machine):
     with Load(machine, "demo", 1, pause=5, max_tokens=12, temperature=0) as load:
-        assert_proven(site.run("site"))
+        outcome = site.run("site")
+    assert_proven(outcome)
+    assert outcome.says("SGLang's own checks passed")
     assert (load.failures, load.answerers) == ([], {"smollm2", "newest"})
     assert running_version(machine) == "1.0.1"
     assert machine.release("demo")["key"] not in machine.sh("journalctl --all")
@@ -103,3 +105,11 @@ def test_what_it_would_die_of_is_refused_before_anything_starts(site, machine, k
 def test_a_rollback_brings_the_older_version_back(site, machine):
     assert_proven(site.want(NEWEST).run("rollback"))
     assert (answerer(machine), running_version(machine)) == ("smollm2", "0.5.23")
+
+
+def test_a_version_of_which_nothing_is_shipped_is_locked_and_serves(site, machine):
+    site.want(demo(), sglang_build_environment={}).run("lock", lock_version=UNLISTED)
+    engine = {"version": UNLISTED, "lock": f"sglang-{UNLISTED}.txt"}
+    engine["patches"] = [str(ROOT / "patches/cpu-rotary-embedding.patch")]  # by its path, it is tried on any version
+    assert_proven(site.want(demo(served_name="unlisted", engine=engine)).run("site"))
+    assert (answerer(machine), running_version(machine)) == ("unlisted", UNLISTED)

@@ -1,4 +1,4 @@
-"""From format 1 to format 2, and all else that is known of the versions which wrote format 1: 0.1.0 to 0.3.0. Pure.
+"""From format 1 to format 2, and all else that is known of the versions which wrote format 1: 0.1.0 to 0.2.0. Pure.
 
 Four kinds of record changed: the state, releases, the change in progress, and the host's settings. Each is converted
 as it is read, so no reader meets format 1, and a host may hold any mix of the two. site.yml rewrites them once it has
@@ -91,22 +91,14 @@ def read_release(record: Record, real_path: Callable[[Path], Path]) -> Record:
         "kind": "embedding" if record["args"].get("is-embedding") else "chat",
         "role": _role(record["id"]),
         "cuda_home": _cuda_home(record),
-        "supplied_by": "0.2.0" if "kind" in record else "0.1.1",  # 0.3.0 supplied what 0.2.0 did
+        "supplied_by": "0.2.0" if "kind" in record else "0.1.1",
         **record,
-        "args": {**record["args"], **_negations(record)},
         "cache": record.get("cache") or _disk_budget(record),
         "checkpoints": {role: _checkpoint(each, real_path) for role, each in record["checkpoints"].items()},
     }
-    if record.get("peer") and not record.get("peers"):  # only rank 0 knew of another host, and only of the next
+    if record.get("peer"):  # only rank 0 knew of another host, and only of the next
         release["peers"] = [record["cluster"]["address"].rpartition(":")[0], record["peer"]]
-    release.pop("switched_off", None)
     return release
-
-
-def _negations(release: Record) -> Record:
-    """Version 0.3 kept apart the flags that were set to false. Its unit shows for which the build had a negation."""
-    texts = [file["content"] for path, file in release["files"].items() if path.endswith(".service")]
-    return {f"no-{flag}": True for flag in release.get("switched_off", ()) if f'"--no-{flag}"' in "".join(texts)}
 
 
 def _role(release_id: str) -> str:

@@ -14,7 +14,7 @@ from .specs import AdoptSpec, CheckpointSpec, Cluster, HierarchicalCache, Secret
 
 # A rehearsal is a release's copy with dummy weights, and a trial is a comparison's variant.
 Role = Literal["service", "rehearsal", "trial"]
-# The version of what release/shield.py and engine/launch.py do for safety. Raising it restarts every service.
+# The version of what release/shield.py and build/launch.py do for safety. Raising it restarts every service.
 SHIELD = 1
 _LABEL = {"content": False}  # for a field that is no part of a release's content
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..base.errors import HearthError
-from ..model.findings import error, warning
+from ..model.findings import error
 from ..model.specs import Finding
 from .routes import RERANK
 from .traits import Trait, is_known
@@ -59,8 +59,8 @@ def obstacles(args: Mapping[str, Any], version: str | None) -> Iterator[Finding]
         if args.get(flag) and Trait.MIXES_ADAPTERS_PAGES.of(version):
             yield error("adapters", f"SGLang {version} {fault}. {fix}, or use {mended} or later.")
         elif args.get(flag) and not is_known(version):
-            message = f"This build states no version. Before {mended}, SGLang {fault}. {fix} if it may be that old."
-            yield warning("adapters", message)
+            message = f"This build states no version. Before {mended}, SGLang {fault}. {fix}, or build from a tag."
+            yield error("adapters", message)
     drafts = str(args.get("speculative-algorithm", "NGRAM")).upper() != "NGRAM"
     if drafts and Trait.ADAPTERS_EXCLUDE_DRAFTS.of(version):
         yield error(

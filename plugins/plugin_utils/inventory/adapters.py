@@ -41,5 +41,4 @@ def _check_engine(spec: ServiceSpec, version: str | None, problems: Problems) ->
     require_kind(spec["kind"])
     if version:
         for finding in obstacles(spec["args"], version):
-            report = problems.error if finding["level"] == "error" else problems.note
-            report("adapters", finding["message"])
+            problems.error("adapters", finding["message"])

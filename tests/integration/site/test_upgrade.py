@@ -11,7 +11,7 @@ from tests.rig.machine import Machine, dress
 from tests.rig.site import ROOT, Site, service
 from tools import checkout, testhost
 
-COMMITS = {"0.1.1": "b9a6906", "0.2.0": "d250a13", "0.3.0": "cc8acbd"}
+COMMITS = {"0.1.1": "b9a6906", "0.2.0": "d250a13"}
 
 
 class OtherSite(Site):
@@ -111,7 +111,8 @@ def test_an_upgrade_announces_its_restart_and_keeps_the_way_back(tmp_path, impro
 
 
 def test_a_change_that_waits_for_approval_survives_an_upgrade_that_restarts_nothing(tmp_path, improved):
-    root = earlier(tmp_path, "0.3.0")
+    root, releases = earlier(tmp_path, "0.2.0"), improved / "plugins/module_utils/model/release.py"
+    releases.write_text(re.sub(r"(?m)^SHIELD = \d+", "SHIELD = 0", releases.read_text()))  # as if it had no safety fix
     with testhost.up(f"upgrade-{checkout.TAG}") as host:
         dress(host)
         machine, old, new = Machine(host), OtherSite(root, {"one": host}), OtherSite(improved, {"one": host})
