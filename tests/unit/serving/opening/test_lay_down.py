@@ -116,7 +116,7 @@ def test_false_is_spelt_as_the_build_needs_it(machine):
     [
         ("0.5.11", ["error"]),
         ("0.5.23.dev9+gabc", ["error"]),
-        (None, ["warning"]),
+        (None, ["error"]),
         ("0.5.23+cu130", []),
         ("1.0.2.dev3", []),
     ],
