@@ -30,7 +30,7 @@ def _unit(card):
     """Our own unit, with a start limit that is soon reached."""
     argv = ["/usr/bin/env", f"CUDA_VISIBLE_DEVICES={card}", "/usr/bin/python3", "-B", str(ENGINE)]
     argv += ["--host", "127.0.0.1", "--port", "30000", "--served-model-name", "one"]
-    text = render_unit("one", {"argv": argv, "as_root": True}, [], [], [])
+    text = render_unit("one", {"argv": argv, "as_root": True, "start_pre": None, "stop_post": None}, [], [], [])
     text = re.sub(r"StartLimit\w+=\d+\n", "", text)
     return text.replace("[Unit]\n", "[Unit]\nStartLimitIntervalSec=3600\nStartLimitBurst=2\n")
 

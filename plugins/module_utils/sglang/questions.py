@@ -189,7 +189,8 @@ def answer_in(output: str) -> str | None:
 
 def main(question: str) -> None:
     answer = json.dumps(describe()) if question == "describe" else check(json.load(sys.stdin))
-    print(f"\n{ANSWER}{' '.join(answer.split())}", flush=True)
+    sys.stdout.write(f"\n{ANSWER}{' '.join(answer.split())}\n")
+    sys.stdout.flush()
     os._exit(0)  # whatever threads SGLang has started
 
 

@@ -55,7 +55,7 @@ class Testimony:
 
     def count_tokens(self, model: str, text: str) -> int:
         count = self._ask(TOKENIZE, {"model": model, "prompt": text}).get("count")
-        return max(0, count) if type(count) is int else 0
+        return max(0, count) if isinstance(count, int) and not isinstance(count, bool) else 0
 
     def device_pool_tokens(self) -> int:
         stated = self._settings().get("max_total_num_tokens")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ...base.errors import HearthError
 from ...model.comparison import Load, Round
 from ...model.gates import Stage
@@ -61,8 +63,7 @@ def _run_checks(run: StepRun, stage: Stage, when: str = "") -> None:
 
 def measure(run: StepRun) -> None:
     """Load a variant at each concurrency, until its figures are steady."""
-    variant = run.subject
-    assert isinstance(variant, Variant)
+    variant = cast(Variant, run.subject)
     load = variant.load
     warm_up = load.copy()
     warm_up["requests"] = 1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ...base.errors import HearthError
 from ...model.release import StoredRelease, has_no_callers
 from ..change import attempt, loading
@@ -68,8 +70,7 @@ def _is_worth_clearing_away(run: StepRun, error: HearthError) -> bool:
 
 def wake(run: StepRun) -> None:
     """Bring the release back from standby, or failing that start it cold."""
-    release = run.release
-    assert isinstance(release, StoredRelease)
+    release = cast(StoredRelease, run.release)
     if "wait" not in run.cursor:
         try:
             run.say(*standby.wake(run.machine, release))

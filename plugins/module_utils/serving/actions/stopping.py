@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 from ...base.errors import HearthError
 from ...model.release import StoredRelease, is_trial
 from ..change import draining
 from ..change.routing import current_routes
+from ..release.sleepers import Rest
 from . import lifecycle, read_ahead, standby
 from .step_run import StepRun
 
@@ -45,10 +47,9 @@ def rest(run: StepRun) -> None:
     """Put the release on standby, asleep or loaded, or failing that stop it."""
     if _is_still_needed(run):
         return
-    release, how = run.release, run.step.rest
-    assert isinstance(release, StoredRelease) and how
+    release = cast(StoredRelease, run.release)
     try:
-        run.say(*standby.rest(run.machine, release, how))
+        run.say(*standby.rest(run.machine, release, cast(Rest, run.step.rest)))
     except HearthError as error:
         run.say(f"WARNING: {release.id} is stopped instead, so a rollback starts it cold. {error}")
         _end_processes(run, kill=False)

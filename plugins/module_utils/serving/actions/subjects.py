@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub, scrub_record
@@ -88,12 +88,12 @@ class Service(Subject):
         return self.change.target["services"][self.release.service]
 
     def judge_resolved(self, values: dict[str, Any]) -> list[str]:
-        assert isinstance(self.release, StoredRelease)
+        release = cast(StoredRelease, self.release)
         predecessor = load_state(self.machine).current["services"].get(self.release.service)
         previous = None
         if predecessor:
             previous = observed(self.machine, predecessor["release"]).get("resolved")
-        findings = compare(self.release.args, values, previous, self.member["resolved"])
+        findings = compare(release.args, values, previous, self.member["resolved"])
         notes = [finding["message"] for finding in findings]
         self.evidence["notes"] += notes
         try:

@@ -203,7 +203,9 @@ def _titled(
             if approval:
                 steps.append(ChangeStep(action="approve", title="Hold the change for approval"))
             continue
-        step = ChangeStep(each.action, None, each.routes, each.drop, each.together, retiring=retiring)
+        step = ChangeStep(
+            action=each.action, routes=each.routes, drop=each.drop, together=each.together, retiring=retiring
+        )
         release = None
         if each.release:
             release = snapshot.releases[each.release.rstrip(_STALE)]

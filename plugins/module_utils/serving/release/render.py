@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...base.errors import HearthError
 from ...base.files import digest
 from ...base.layout import SERVICE_USER, Layout, agent_command
 from ...base.system.secrets import masked, scrub, shown
@@ -55,7 +56,8 @@ def render(
 ) -> StoredRelease:
     """The whole release, with the text of its files."""
     release, build = candidate.identity, candidate.build
-    assert build, "only a release whose build is there can be rendered"
+    if build is None:
+        raise HearthError(f"{release.service}'s engine is not built yet. Run site.yml with the tag 'build'.")
     key = key or f"sk-{secrets.token_urlsafe(32)}"
     folder = layout.releases / release.id
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from ...base.errors import HearthError
 from ...base.progress import Progress
@@ -165,8 +166,7 @@ def _run(machine: Machine, proposal: Proposal, candidate: Candidate, release: St
     progress("compiling what the first requests need")
     proof = _step(machine, change, "prove", release)
     perform(proof)
-    assert isinstance(proof.subject, Rehearsal)
-    tokens = pool_tokens(proof.subject.resolved)
+    tokens = pool_tokens(cast(Rehearsal, proof.subject).resolved)
     pool = f", with a KV pool of {tokens:,} tokens" if tokens else ""
     return f"The rehearsal passed: the engine started in {seconds:.0f} s{pool}."
 
@@ -182,5 +182,5 @@ def _unstored_change(machine: Machine) -> Change:
 
 
 def _step(machine: Machine, change: Change, action: Action, release: StoredRelease) -> StepRun:
-    step = ChangeStep(action, release.id, retiring=True)
+    step = ChangeStep(action=action, release=release.id, retiring=True)
     return StepRun(machine, change, step, {release.id: release}, cursor={}, seconds=1)

@@ -7,8 +7,10 @@ The sizes are those of each model's public config.json.
 import json
 from pathlib import Path
 
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.spelling import spelt_for
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.flags import to_argv
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.api import resolve
+from ansible_collections.hearth.sglang.plugins.plugin_utils.shipped import description
 
 SHAPES = json.loads(Path(__file__).with_name("shapes.json").read_text())
 RECIPES = [name for name in SHAPES if name != "about"]
@@ -107,6 +109,7 @@ def cases():
     rows += [("glm-5.2", "pro6000", {"kv-cache-dtype": "fp8_e4m3", **MTP})]
     found = {" ".join([name, card, *to_argv(flags)]): (name, card, flags) for name, card, flags in rows}
     for recipe in RECIPES:  # with the fraction left to SGLang
-        flags = shipped(recipe, engine="0.5.23", args={"mem-fraction-static": None})["args"]
+        written = shipped(recipe, engine="0.5.23", args={"mem-fraction-static": None})
+        flags = spelt_for({"description": description("0.5.23")}, written)["args"]
         found[f"recipe {recipe}"] = (recipe, "pro6000", flags)
     return {case: (MODELS[name], CARDS[card], flags) for case, (name, card, flags) in found.items()}
