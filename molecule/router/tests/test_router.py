@@ -23,7 +23,7 @@ import json, os, sys
 sys.path.insert(0, "/mnt/library")
 from hearth.base.errors import HearthError
 from hearth.base.layout import Layout
-from hearth.router import api
+from hearth.provision.router import api
 os.umask(0o077)
 name, arguments = json.load(sys.stdin)
 try:

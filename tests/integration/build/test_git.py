@@ -59,6 +59,7 @@ def small(tmp_path):
     (root / "python" / "pyproject.toml").write_text(
         '[build-system]\nrequires = ["setuptools"]\n[project]\nname = "sglang"\nversion = "0.0.1"\n'
         '[project.scripts]\nsglang = "sglang.cli.main:main"\n'
+        '[tool.setuptools.package-data]\n"*" = ["*.json"]\n'
     )
     git(root, "init", "--quiet", "--initial-branch=main")
     commit(root)

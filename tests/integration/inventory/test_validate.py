@@ -29,7 +29,7 @@ sglang_services:
 """.replace("\n", "\r\n")
 WRONG = """\
 sglang_services:
-  - {name: primary, recipe: house, gpus: 010, args: {tool-call-parser: qwen3_5}}
+  - {name: primary, recipe: house, gpus: [first], engine: {version: 0.5.23}, args: {tool-call-parser: qwen3_5}}
 """
 TWO_NODES = "sglang_services: [{name: wide, model: org/m, gpus: 0, nodes: [n0.invalid, n1.invalid]}]\n"
 
@@ -67,6 +67,7 @@ def test_the_example_inventory():
 
 def test_each_host_of_an_inventory_is_judged_by_its_own_variables(tmp_path):
     hosts = {"clean": CLEAN, "typed": AS_TYPED, "wrong": WRONG, "n0": TWO_NODES, "n1": TWO_NODES}
+    hosts["octal"] = WRONG.replace("[first]", "010")
     files = {f"host_vars/{name}.invalid.yml": content for name, content in hosts.items()}
     files["hosts.ini"] = (
         "[gpu]\n" + "".join(f"{name}.invalid\n" for name in hosts) + "[gpu:vars]\nansible_become=true\n"
@@ -81,7 +82,8 @@ def test_each_host_of_an_inventory_is_judged_by_its_own_variables(tmp_path):
     assert status == 2, output
     assert results["typed"] == results["clean"]
     assert {"--page-size 64", "--tp-size 2"} < set(results["clean"]["services"]["primary"]["flags"])
-    assert "service primary, gpus: 010 is not a GPU" in results["wrong"]["msg"]
+    assert "The number on line 2 is ambiguous" in results["octal"]["msg"]
+    assert "service primary, gpus: first is not a GPU" in results["wrong"]["msg"]
     assert "Did you mean qwen3_coder?" in results["wrong"]["msg"]
     first, second = (set(results[name]["services"]["wide"]["flags"]) for name in ("n0", "n1"))
     assert first ^ second == {"--node-rank 0", "--node-rank 1"}

@@ -25,9 +25,9 @@ def test_planted_files_outlast_every_playbook(tmp_path):
 
         planted = {f"{folder}/mine.txt" for folder in machine.sh(FOLDERS).splitlines()}
         machine.sh(f"{FOLDERS} | while read -r folder; do echo mine > $folder/mine.txt; done")
-        machine.sh("truncate -s 0 /data/agent/current/hearth/protocol.py")
+        machine.sh("truncate -s 0 /data/agent/current/hearth/model/protocol.py")
         outcome = site.run("site", checkpoint_token="hf_any")
-        assert outcome.says("updated the guard") and machine.sh("cat /data/agent/current/hearth/protocol.py")
+        assert outcome.says("updated the guard") and machine.sh("cat /data/agent/current/hearth/model/protocol.py")
         assert readable(machine, "sglang") and not readable(machine, "nobody") and machine.engines() == engines
 
         assert site.run("prune").says("Nothing to remove")
