@@ -65,15 +65,16 @@ def test_the_default_version_serves(site, machine):
 
 
 def test_the_plan_names_both_versions(site, machine):
-    plan = site.want(NEWEST, sglang_build_environment={"UV_OVERRIDE": OVERRIDES}).run("site", "--check", "--diff")
+    plan = site.want(NEWEST).run("site", "--check", "--diff")
     (restart,) = [line for line in plan.output.splitlines() if "RESTART" in line]
-    assert re.search(r"0\.5\.23.* -> .*1\.0\.1", restart)
+    assert re.search(r"loses engine: SGLang 0\.5\.23 .*gains engine: SGLang 1\.0\.1 ", restart)
     assert machine.sh("ls /opt/hearth/builds").split()[0] not in restart
 
 
 def test_the_upgrade_passes_the_gates_and_fails_no_request(site, machine):
+    environment = {**site.hosts["one"].get("sglang_build_environment", {}), "UV_OVERRIDE": OVERRIDES}
     with Load(machine, "demo", 1, pause=5, max_tokens=12, temperature=0) as load:
-        outcome = site.run("site")
+        outcome = site.run("site", sglang_build_environment=environment)
     assert_proven(outcome)
     assert outcome.says("SGLang's own checks passed")
     assert (load.failures, load.answerers) == ([], {"smollm2", "newest"})
@@ -84,6 +85,7 @@ def test_the_upgrade_passes_the_gates_and_fails_no_request(site, machine):
 
 @pytest.mark.parametrize("route", ["flush_cache", "pause_generation", "continue_generation", "configure_logging"])
 def test_only_the_admin_key_opens_an_admin_route(machine, route):
+    assert running_version(machine) == "1.0.1"
     path, body = f"/services/demo/{route}", {"mode": "in_place"}
     assert machine.request("POST", path, body)[0] in (401, 403)
     assert machine.request("POST", path, body, key=ADMIN)[0] == 200
@@ -108,7 +110,7 @@ def test_a_rollback_brings_the_older_version_back(site, machine):
 
 
 def test_a_version_of_which_nothing_is_shipped_is_locked_and_serves(site, machine):
-    site.want(demo(), sglang_build_environment={}).run("lock", lock_version=UNLISTED)
+    site.want(demo()).run("lock", lock_version=UNLISTED)
     engine = {"version": UNLISTED, "lock": f"sglang-{UNLISTED}.txt"}
     engine["patches"] = [str(ROOT / "patches/cpu-rotary-embedding.patch")]  # by its path, it is tried on any version
     assert_proven(site.want(demo(served_name="unlisted", engine=engine)).run("site"))
