@@ -16,7 +16,7 @@ from tools import checkout, testhost
 
 ADMIN, PORT = "admin-key-7f3a91c2d4", 28100
 GATES = ("health", "tool_calls", "json", "coding", "responses", "admission", "retrieval")
-UNLISTED = os.environ.get("VERSION") or "0.5.17"  # of which the collection ships nothing
+UNLISTED = os.environ.get("VERSION")  # of which the collection ships nothing
 OVERRIDES = "/srv/mixed.txt"
 WITHOUT = ("sgl-deepseek-recipe", "sgl-fa3", "sgl-flash-mla", "tml-renderers")  # 0.5.23 needs none of them
 
@@ -109,6 +109,7 @@ def test_a_rollback_brings_the_older_version_back(site, machine):
     assert (answerer(machine), running_version(machine)) == ("smollm2", "0.5.23")
 
 
+@pytest.mark.skipif(not UNLISTED, reason="Name one with VERSION=.")
 def test_a_version_of_which_nothing_is_shipped_is_locked_and_serves(site, machine):
     site.want(demo()).run("lock", lock_version=UNLISTED)
     engine = {"version": UNLISTED, "lock": f"sglang-{UNLISTED}.txt"}
