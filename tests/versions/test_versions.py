@@ -18,30 +18,29 @@ ADMIN, PORT = "admin-key-7f3a91c2d4", 28100
 GATES = ("health", "tool_calls", "json", "coding", "responses", "admission", "retrieval")
 UNLISTED = os.environ.get("VERSION")  # of which the collection ships nothing
 OVERRIDES = "/srv/mixed.txt"
-WITHOUT = ("sgl-deepseek-recipe", "sgl-fa3", "sgl-flash-mla", "tml-renderers")  # 0.5.23 needs none of them
+WITHOUT = ("sgl-deepseek-recipe", "sgl-fa3")  # 0.5.23 needs neither
+PINS = dict(re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "locks/sglang-0.5.23.txt").read_text()))
+MIXED = "".join(f"{name}=={pin}\n" for name, pin in {**PINS, "sglang": "1.0.1", "xgrammar": "0.2.9"}.items())
 
 
 def demo(**keys):
     return {"name": "demo", "recipe": "smollm2-cpu", **keys}
 
 
-NEWEST = demo(served_name="newest", engine={"version": "1.0.1"})
+NEWEST = demo(served_name="newest", engine={"version": "1.0.1", "lock": "mixed.txt"})
 
 
 @pytest.fixture(scope="module")
 def machine():
     with testhost.up(f"versions-{checkout.TAG}", network="online") as host:
-        pins = re.findall(r"^(\S+)==(\S+)", (ROOT / "locks/sglang-0.5.23.txt").read_text(), re.MULTILINE)
-        versions = {**dict(pins), "sglang": "1.0.1", "xgrammar": "0.2.9"}
-        lines = [f"{name}=={version}" for name, version in versions.items()]
-        lines += [f"{name}; sys_platform == 'none'" for name in WITHOUT if name not in versions]
-        (host.root / OVERRIDES[1:]).write_text("\n".join(lines))
+        (host.root / OVERRIDES[1:]).write_text(MIXED + "".join(f"{name}; sys_platform == 'none'\n" for name in WITHOUT))
         yield Machine(host, PORT)
 
 
 @pytest.fixture(scope="module")
 def site(machine, tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("user"), {"one": machine.host})
+    (site.folder / "mixed.txt").write_text(MIXED)
     site.variables = {"router_port": PORT, "router_api_keys": [KEY], "router_admin_keys": [ADMIN]}
     return site
 
