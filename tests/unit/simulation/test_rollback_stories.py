@@ -8,6 +8,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening impo
 
 from tests.simulation.inventory import BULKY, Service
 from tests.simulation.machine import CARDS, GB
+from tests.simulation.sequences import Host
 from tests.simulation.servers import LOAD
 from tests.simulation.story import HOUR, LARGE, Story, with_a_past
 from tests.unit.simulation.test_stories import answerers, journal, pids, site
@@ -265,3 +266,11 @@ def test_stopping_a_dead_release_does_not_wait_for_a_port_that_another_program_h
     host.machine.servers.crash(host.machine.servers.unit(dead))
     host.machine.taken_ports.add(dead.port)
     assert seconds(host, host.roll_back()) < 10 and "still taken" not in journal(host)
+
+
+def test_a_second_rollback_waits_for_an_engine_that_systemd_has_just_started_again():
+    host = Host()
+    host.set_up(past=6)
+    host.step_the_clock(answer="rollback", pause=0, seconds=7200)
+    host.crash(answer="host_rollback", pause=5, then=(), which=0)
+    host.teardown()  # the witness raises if that rollback failed, or left an alias down

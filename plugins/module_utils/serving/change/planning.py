@@ -59,6 +59,8 @@ def plan_change(
         release = snapshot.releases[name]
         # Only a release that has answered since it started is ever given a route.
         answered = name in now.routes.values() or is_follower(release)
+        if kind == "rollback" and not release.cluster and _was_started_again(snapshot, name):
+            answered = False
         if answered and (kind != "promotion" or _same_proof(member, committed["services"].get(service))):
             proven.add(name)
         # A promotion's gates measure speed, and each step of a cluster waits for the other hosts.
@@ -79,6 +81,12 @@ def plan_change(
     verb = "Commit" if kind == "promotion" else "Confirm"
     steps.append(ChangeStep(action="commit", title=f"{verb} generation {target['number']}"))
     return Plan(steps, idle=not planned, outages=outages(now, goal, planned))
+
+
+def _was_started_again(snapshot: Snapshot, name: str) -> bool:
+    """Whether systemd has replaced its process, and the guard has yet to see the new one ready."""
+    loaded = last_loaded(snapshot.machine, name)
+    return loaded is not None and snapshot.state_of(name) == "running" and loaded != snapshot.servers[name].invocation
 
 
 def _without_unstartable(now: Situation, wanted: Routes, startable: Collection[str]) -> tuple[Situation, Routes]:
