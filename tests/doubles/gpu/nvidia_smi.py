@@ -2,7 +2,7 @@
 """A stand-in for nvidia-smi. A card is held by the live processes that have its UUID in CUDA_VISIBLE_DEVICES.
 
 Together they hold 85 % of it, unless a process sets FAKE_GPU_MIB, or is named `asleep`, as the engine double is then.
-One with a gpu_share holds 85 % of that, and nothing while it waits for its turn.
+One with a gpu_share holds 85 % of that, and nothing while it waits for its turn. The log filter holds nothing.
 `install.py` writes the state that this reads. It is not JSON, whose import would take a third of each call.
 """
 
@@ -34,6 +34,8 @@ def holders(cards):
             with open(f"/proc/{pid}/comm", "rb") as stream:
                 asleep = stream.read() == b"asleep\n"
         except OSError:
+            continue
+        if any(word.endswith("hearth_shield/log.py") for word in words[:2]):
             continue
         env = dict(entry.partition("=")[::2] for entry in text.split("\0"))
         visible = env.get("CUDA_VISIBLE_DEVICES", "").split(",")
