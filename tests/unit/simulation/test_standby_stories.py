@@ -10,6 +10,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.release impo
 
 from tests.simulation.ending import converge
 from tests.simulation.inventory import APPROVAL_EXPIRY, Service
+from tests.simulation.sequences import Host
 from tests.simulation.servers import GB, LOAD, WEIGHTS
 from tests.simulation.story import Story
 from tests.unit.simulation.test_stories import answerers, journal, pids, site
@@ -142,3 +143,11 @@ def test_the_witness_sees_a_standby_that_never_ends(host, monkeypatch):
     site(host, A2)
     converge(host)
     assert broken(host) == {"a standby did not end"}
+
+
+def test_changes_that_follow_each_other_with_no_pause_still_end_a_standby_in_time():
+    host = Host()
+    host.set_up(past=3)
+    for _ in range(6):
+        host.compare(answer=None, cards="free", downtime=True, how=None, name="a", pause=0, reach=None, trait="")
+    host.teardown()  # the witness raises if the sleeper outstayed its time

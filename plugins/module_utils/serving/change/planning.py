@@ -113,11 +113,13 @@ def _cost(rest: Rest, successor: Named) -> int:
 
 
 def _still_on_standby(snapshot: Snapshot, wanted: Collection[str]) -> set[str]:
-    """The sleepers whose successor goes on serving, and whose cards nothing else wants."""
+    """The sleepers whose time is not up, whose successor goes on serving, and whose cards nothing else wants."""
     found = set()
     for name, sleeper in snapshot.sleepers.items():
         successor = sleeper.rest["successor"]
         if sleeper.phase != "resting" or successor not in wanted or not sleeper.is_intact(snapshot.servers[name]):
+            continue
+        if snapshot.machine.clock.monotonic() > sleeper.until:  # the guard ends none while a change is open
             continue
         others = [snapshot.releases[each] for each in wanted if each not in (name, successor)]
         if claim_of(snapshot.releases[name]).fits_beside(map(claim_of, others)):
