@@ -55,7 +55,7 @@ def running_version(machine):
 
 
 def assert_proven(outcome):
-    assert [gate for gate in GATES if not outcome.says(f"{gate} passed")] == []
+    assert [gate for gate in GATES if not re.search(rf"{gate}[ -]+passed", outcome.output)] == []
 
 
 def test_the_default_version_serves(site, machine):

@@ -70,7 +70,7 @@ def plan_change(
         tuple(releases),
         routes,
         proven=frozenset(proven),
-        spare=frozenset({*spare, *stay_stopped, *_still_on_standby(snapshot, releases)}),
+        spare=frozenset({*spare, *stay_stopped, *_still_on_standby(snapshot, releases, kind)}),
         standby={name: _cost(rest, snapshot.releases[rest["successor"]]) for name, rest in rests.items()},
         concurrent=frozenset(concurrent),
     )
@@ -112,14 +112,15 @@ def _cost(rest: Rest, successor: Named) -> int:
     return cost
 
 
-def _still_on_standby(snapshot: Snapshot, wanted: Collection[str]) -> set[str]:
-    """The sleepers whose time is not up, whose successor goes on serving, and whose cards nothing else wants."""
+def _still_on_standby(snapshot: Snapshot, wanted: Collection[str], kind: Kind) -> set[str]:
+    """The sleepers whose successor goes on serving, and whose cards nothing else wants."""
     found = set()
     for name, sleeper in snapshot.sleepers.items():
         successor = sleeper.rest["successor"]
         if sleeper.phase != "resting" or successor not in wanted or not sleeper.is_intact(snapshot.servers[name]):
             continue
-        if snapshot.machine.clock.monotonic() > sleeper.until:  # the guard ends none while a change is open
+        is_overdue = snapshot.machine.clock.monotonic() > sleeper.until
+        if is_overdue and kind == "restore":  # the guard ends none while a change is open, as in a long comparison
             continue
         others = [snapshot.releases[each] for each in wanted if each not in (name, successor)]
         if claim_of(snapshot.releases[name]).fits_beside(map(claim_of, others)):
