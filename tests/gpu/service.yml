@@ -5,12 +5,11 @@ model: HuggingFaceTB/SmolLM2-360M-Instruct
 served_name: smollm2
 gpus: [0]
 engine:
-  version: 0.5.11
+  version: 0.5.23
 args:
-  attention-backend: triton
   tool-call-parser: hermes
   max-total-tokens: 32768 # small, so that the cache gate fills it in seconds
-  cuda-graph-max-bs: 4
+  cuda-graph-max-bs-decode: 4
 cache:
   host_memory_gb: 6
   disk_gb: 1 # less than the cache gate writes

@@ -11,7 +11,7 @@ CONCURRENCY = [1, 8, 64]
 AGREEMENT = 0.05
 # Two measurements can agree only while the card sets the pace. Without graphs, or with a chunk for each token of so
 # fast a model, the host's processor does. 64 callers still get as many chunks a second as from a large model.
-ARGS = {"cuda-graph-max-bs": 64, "stream-interval": 8, "max-total-tokens": 131072}
+ARGS = {"cuda-graph-max-bs-decode": 64, "stream-interval": 8, "max-total-tokens": 131072}
 VARIANTS = {
     "no-overlap": {"args": {"disable-overlap-schedule": True}},
     "half-the-batch": {"args": {"max-running-requests": 32}},

@@ -3,15 +3,10 @@
 import re
 
 import pytest
+import yaml
 from ansible.utils.vars import merge_hash
 
-from tests.rig.site import Outcome
-
-# What SGLang 0.5.11 lacks of each recipe's flags.
-FULL_SIZE = {
-    "qwen3.6-27b-mtp": {},
-    "qwen3.8-27b-fp8": {"default-chat-template-kwargs": None, "mm-feature-transport": None},
-}
+from tests.rig.site import ROOT, Outcome
 
 
 @pytest.fixture
@@ -44,12 +39,18 @@ def retire(card):
 
 def test_install(card, record):
     retire(card)
+    card.ask("forget_kernels")
     began = promoted(card, record, card.service())
     record.update(card=card.ask("card", card.service()["model"]), start_log=card.ask("start_log", began))
     card.ask("keep_small_files")
     for name in card.service()["gates"]:
         assert gate(record["evidence"], name)["status"] == "passed"
     assert gate(record["evidence"], "speed")["metrics"]["bandwidth_share"] < 1
+
+
+def test_first_tokens(card, record, before):
+    record["first_and_second"] = card.ask("first_tokens")
+    assert not {name: times for name, times in record["first_and_second"].items() if times[0] > times[1] + 1}
 
 
 def test_again(card, record, before):
@@ -113,7 +114,7 @@ def test_nvfp4(card, record, before):
     if float(capability) < 10:
         pytest.skip(f"NVFP4 needs a Blackwell card, and this one has compute capability {capability}")
     service = {key: value for key, value in card.service().items() if key in ("name", "gpus", "engine")}
-    args = {"quantization": "modelopt_fp4", "attention-backend": "triton", "context-length": 8192}
+    args = {"quantization": "modelopt_fp4", "context-length": 8192}
     args.update({"reasoning-parser": "qwen3", "tool-call-parser": "qwen25"})
     gates = {"health": {"max_tokens": 4096}, "tool_calls": {"max_tokens": 4096}, "speed": {}}
     promoted(card, record, {**service, "model": "nvidia/Qwen3-8B-NVFP4", "args": args, "cache": False, "gates": gates})
@@ -177,6 +178,13 @@ def test_old_flags(card, record):
     assert rehearse(card, record, *full_size(card, "qwen3.6-27b-mtp", old)).says("too little memory")
 
 
-@pytest.mark.parametrize("recipe", FULL_SIZE)
-def test_recipe(card, record, recipe):
-    assert rehearse(card, record, *full_size(card, recipe, FULL_SIZE[recipe])).says("rehearsal passed")
+def test_recipe(card, record):
+    assert rehearse(card, record, *full_size(card, "qwen3.6-27b-mtp", {})).says("rehearsal passed")
+
+
+def test_example(card, record):
+    """The example inventory's service as it stands, at full size with dummy weights."""
+    (example,) = yaml.safe_load((ROOT / "inventories/gpu/group_vars/gpu.yml").read_text())["sglang_services"]
+    small_files, ours = full_size(card, example["recipe"], {})
+    service = {**example, "name": ours["name"], "gpus": ours["gpus"]}
+    assert rehearse(card, record, small_files, service).says("rehearsal passed")

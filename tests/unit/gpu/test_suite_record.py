@@ -13,13 +13,17 @@ from ansible_collections.hearth.sglang.plugins.module_utils.sglang.share import 
 
 from tests.doubles.engine_contract import REQUESTS, ask, differences, host_hit
 from tests.gpu.test_sharing import CHAT, EMBED, SHARES
-from tests.gpu.test_stages import FULL_SIZE
 from tests.unit.proof.client.test_contract import recorded
 from tests.unit.proof.gates.rig import KEY, double
 from tests.unit.sglang.fit.test_estimate import EARLY, H100, recipe
 
 STAGES = json.loads((Path(__file__).parents[2] / "gpu/recorded/h100.json").read_text())["stages"]
 REPLIES = STAGES["cache"]["replies"]
+# The recipes that ran at full size, each without the flags that SGLang 0.5.11 lacks.
+FULL_SIZE = {
+    "qwen3.6-27b-mtp": {},
+    "qwen3.8-27b-fp8": {"default-chat-template-kwargs": None, "mm-feature-transport": None},
+}
 
 
 def logged(stage, pattern):

@@ -11,12 +11,13 @@ from ...model.release import Release, StoredRelease, url_of
 from ...model.target import Target
 from ...proof.gates import catalog, probe
 from ...proof.load import run_round
+from ...proof.warm_up import warm_up as warm_up
 from ...sglang.control import Control
 from ...sglang.resolved.api import read
 from ...sglang.share import steady
 from .servers import key
 
-warm_up, alive, run_gate, load = probe.warm_up, probe.alive, catalog.run_gate, run_round
+alive, run_gate, load = probe.alive, catalog.run_gate, run_round
 
 
 def _control(release: Release) -> Control:

@@ -1,8 +1,6 @@
-"""The least that shows a server alive, and the requests that warm one up."""
+"""The least that shows a server alive."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ...model.gates import GateResult
 from ...model.target import Target
@@ -12,7 +10,6 @@ from ..client.reply import read_chat
 from ..client.runner import execute
 from ..client.session import CHAT, Session, user
 from ..client.stream import ChatStream
-from ..client.values import record
 from . import health, pooling
 from .catalog import check_options
 
@@ -42,27 +39,3 @@ def _completes(session: Session) -> None:
 def alive(target: Target, timeout: float) -> GateResult:
     """Identity and one real answer of the target's kind, as a result of the gate "alive"."""
     return execute("alive", _alive, target, check_options("health", {"timeout": timeout, "max_tokens": 64}))
-
-
-def _warm(session: Session) -> None:
-    schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": record(city="string")}}
-    requests: list[tuple[str, dict[str, Any]]] = [
-        (health.QUESTION, {}),
-        ("The river runs past the old mill. " * 30 + health.QUESTION, {"stream": True}),
-        (health.QUESTION, {"response_format": schema}),
-    ]
-    for prompt, fields in requests:
-        with session.case("warm-up"):
-            session.chat(user(prompt), may_be_cut=True, **fields)
-
-
-def _warm_pooling(session: Session) -> None:
-    for texts in (pooling.DOCUMENTS[:1], pooling.DOCUMENTS):
-        with session.case("warm-up"):
-            pooling.outputs(session, session.target.kind, texts)
-
-
-def warm_up(target: Target, timeout: float) -> None:
-    """Make the engine compile what its first requests need. Nothing is judged: the gates come next."""
-    requests = _warm if target.kind == "chat" else _warm_pooling
-    execute("warm-up", requests, target, check_options("health", {"timeout": timeout, "max_tokens": 8}))

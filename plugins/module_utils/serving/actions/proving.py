@@ -20,8 +20,9 @@ def prove(run: StepRun) -> None:
     machine, release = run.machine, run.release
     _note_process(run)
     if run.subject.needs_warming and not run.cursor.get("checks"):
-        machine.engines.warm_up(direct_target(machine, release), machine.config.stall_timeout)
-        run.require_same_process("on its first requests")
+        if release.gpus:  # on a CPU it would take minutes, and there are no kernels to wait for
+            machine.engines.warm_up(direct_target(machine, release), machine.config.stall_timeout)
+            run.require_same_process("on its first requests")
         for note in run.subject.judge_resolved(machine.engines.resolved(release)):
             run.say(f"Note: {note}")
     _run_checks(run, "direct")

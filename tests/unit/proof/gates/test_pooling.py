@@ -17,10 +17,8 @@ POOLING = ("--is-embedding",)
 
 
 @KINDS
-def test_warming_up_liveness_and_health_ask_what_the_engine_can_answer(kind):
-    with double(flags=POOLING, kind=kind, model_path="/models/demo") as (target, engine):
-        probe.warm_up(target, 30)
-        assert engine.pooled(["Cats and dogs are common pets."])
+def test_liveness_and_health_ask_what_the_engine_can_answer(kind):
+    with double(flags=POOLING, kind=kind, model_path="/models/demo") as (target, _engine):
         assert probe.alive(target, 30)["passed"] and run_gate("health", target)["passed"]
         assert "set `kind`" in failures(probe.alive(replace(target, kind="chat"), 30))["identity"]
 

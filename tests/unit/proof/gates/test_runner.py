@@ -141,12 +141,6 @@ def test_a_cases_thinking_switch_is_laid_over_the_users_template_settings():
     assert body["chat_template_kwargs"] == {"enable_thinking": True, "thinking": True, "style": "terse"}
 
 
-def test_warm_up_judges_nothing():
-    with double("server_error") as (target, engine):
-        assert probe.warm_up(target, 30) is None
-    assert engine.counts["requests"] == 3
-
-
 OWN = {
     "health": ({"prompt": "What is the capital of Spain?"}, "answer", "Madrid", "Rome"),
     "tool_calls": (
