@@ -12,7 +12,7 @@ description:
   - Gives a play its C(hosts) and C(serial), as M(hearth.sglang.rollout) scheduled them. It is internal, and may change.
 options:
   _terms:
-    description: The wave, V(promote) or V(rollback).
+    description: The wave, V(maintenance), V(promote) or V(rollback).
     required: true
     type: list
     elements: str
@@ -45,5 +45,6 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[dict[str, Any]]:
         board = Board()
         run = board.run()
-        waves = [run.promote if term == "promote" else rollback_batches(run, board.fleet(run.hosts)) for term in terms]
+        planned = {"maintenance": run.maintenance, "promote": run.promote}
+        waves = [planned[term] if term in planned else rollback_batches(run, board.fleet(run.hosts)) for term in terms]
         return [{"hosts": [*chain(*wave)] or ["!all"], "sizes": list(map(len, wave)) or [1]} for wave in waves]

@@ -17,6 +17,7 @@ class HostConfig:
     layout: Layout = field(default_factory=Layout)
     start_timeout: float = defaults.SGLANG_SERVICE_START_TIMEOUT
     stall_timeout: float = defaults.SGLANG_SERVICE_STALL_TIMEOUT
+    drain_notice: float = defaults.SGLANG_SERVICE_DRAIN_NOTICE
     drain_timeout: float = defaults.SGLANG_SERVICE_DRAIN_TIMEOUT
     rollback_drain_timeout: float = defaults.SGLANG_SERVICE_ROLLBACK_DRAIN_TIMEOUT
     stop_timeout: float = defaults.SGLANG_SERVICE_STOP_TIMEOUT

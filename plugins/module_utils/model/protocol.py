@@ -14,7 +14,7 @@ from .comparison import Load, Result, Variant
 from .pins import Pinned
 from .plan import Action
 from .specs import Cluster, Finding, Wanted
-from .status import HostStatus, Pending
+from .status import HostStatus, OutOfService, Pending
 
 Reply = TypeVar("Reply")
 PINNED = "pinned instead"
@@ -83,6 +83,8 @@ class Overview(TypedDict):
     last_rollback: str  # empty if there was none
     services: list[str]  # that a rollback can name
     serves: str
+    aliases: list[str]  # that lead to a running engine
+    out_of_service: OutOfService | None
     call: list[str]  # how to try it
     clusters: dict[str, ClusterHosts]  # by service
 

@@ -60,6 +60,14 @@ class Pending(TypedDict):
     expires: str
 
 
+class OutOfService(TypedDict):
+    """The host fails /health, and still serves whoever calls it."""
+
+    since: float
+    run: str  # the last maintenance
+    kept: bool  # the operator asked for it to stay out. Otherwise its maintenance has yet to succeed.
+
+
 class HostStatus(TypedDict):
     committed: int
     generations: list[GenerationStatus]

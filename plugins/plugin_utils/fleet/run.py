@@ -24,6 +24,9 @@ class Outcome(StrEnum):
     COMMITTED = "committed"
     ROLLED_BACK = "rolled back"
     RESTARTED = "restarted"
+    MAINTAINED = "maintained"
+    OUT_OF_SERVICE = "out of service"
+    LEFT_OUT = "left out"  # of the run, for a dead card
     PENDING = "pending"
     WAITING = "waiting for approval"
     REBOOT_PENDING = "reboot pending"
@@ -111,6 +114,7 @@ class Run:
     restart: dict[str, list[str]] = field(default_factory=dict)  # host -> services that another rank starts anew
     leaders: dict[str, str] = field(default_factory=dict)  # build with no lock -> the host that makes it first
     together: Batches = field(default_factory=list)  # the hosts that share a model
+    maintenance: Batches = field(default_factory=list)  # in site.yml, for the driver and ahead of `promote`
     promote: Batches = field(default_factory=list)
     rollback: Batches | None = None  # in site.yml it follows from how the rollout went
     undo_on_failure: bool = False

@@ -2,6 +2,7 @@
 # Written by `make docs` from the argument specs. Edit those, not this file.
 sglang_service_start_timeout: 3600
 sglang_service_stall_timeout: 300
+sglang_service_drain_notice: 10
 sglang_service_drain_timeout: 300
 sglang_service_rollback_drain_timeout: 20
 sglang_service_stop_timeout: 60

@@ -14,6 +14,10 @@ argument_specs:
         description: A start has failed if the engine does not log, compute or read for this many seconds.
         type: float
         default: 300
+      sglang_service_drain_notice:
+        description: The seconds that a load balancer needs to notice that the host's C(/health) fails.
+        type: float
+        default: 10
       sglang_service_drain_timeout:
         description: The seconds that running requests get to finish before their release is stopped.
         type: float

@@ -16,7 +16,7 @@ from .settings import Listener, Settings
 
 RETRY_AFTER_SECONDS = 5
 KEEPALIVE = "30s:10s:3"  # idle time, interval and probes. Their minute is also files/listen.py's limit.
-FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics")
+FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics", "cards", "out_of_service", "draining")
 
 
 class _Text(Template):

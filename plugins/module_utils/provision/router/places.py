@@ -30,6 +30,9 @@ class Places:
         self.local_key = home / "local-key.json"
         self.addresses = home / "addresses.json"
         self.metrics = home / "metrics.prom"
+        self.cards = table.parent / "cards.prom"  # the guard's part of the metrics
+        self.out_of_service = home / "out-of-service.json"
+        self.draining = table.parent / "draining.json"
         self.lock = table.parent / "converge.lock"
         self.socket = runtime / "router.sock"
         self.opened = runtime / "opened"  # the launcher has opened the callers' port

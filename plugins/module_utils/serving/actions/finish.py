@@ -15,6 +15,7 @@ from ..change.interruption import note_interruption
 from ..change.lease import clear_change, save_change
 from ..change.loading import last_loaded
 from ..change.model import GUARD, Change
+from ..change.out_of_service import end_drain
 from ..change.retries import load_retry, note_end
 from ..change.router_port import cut_off
 from ..change.routing import current_routes
@@ -162,6 +163,7 @@ def _require_sound(machine: Machine, change: Change, releases: Mapping[str, Rele
 
 
 def hold_for_approval(machine: Machine, change: Change) -> Report:
+    end_drain(machine)
     change.pending = True
     change.done += 1
     report = attempt.publish(machine, change.attempt, "pending")

@@ -12,6 +12,7 @@ from ...model.protocol import ClusterHosts, Overview
 from ...model.release import Release, StoredRelease
 from ...sglang.args import parses_reasoning
 from ...sglang.routes import RERANK
+from ..change import out_of_service
 from ..change.checks import own_alias
 from ..change.lease import load_change
 from ..change.model import Change
@@ -42,6 +43,8 @@ def overview(machine: Machine) -> Overview:
     change = load_change(machine)
     releases = load_releases(machine)
     live = started(live_generation(state, change))
+    routes = current_routes(machine)
+    running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
     found = Overview(
         generation=state.committed,
         run=state.current["run"],
@@ -49,7 +52,9 @@ def overview(machine: Machine) -> Overview:
         newest_run=history.newest_run(state),
         last_rollback=last_rollback(machine)["run"],
         services=sorted(history.services_known(state)),
-        serves=_serves(machine, live, releases),
+        serves=_serves(live, releases, routes, running),
+        aliases=sorted(alias for alias, owner in routes.items() if owner in running),
+        out_of_service=out_of_service.load(machine),
         call=_examples(machine, live, releases),
         clusters=_clusters(state, releases),
     )
@@ -87,12 +92,12 @@ def _examples(machine: Machine, members: dict[str, Member], releases: dict[str, 
     return ["Try it on the host:", *calls.values()]
 
 
-def _serves(machine: Machine, members: dict[str, Member], releases: dict[str, Release]) -> str:
+def _serves(
+    members: dict[str, Member], releases: dict[str, Release], routes: dict[str, str | None], running: set[str]
+) -> str:
     """Name the services, and those that are down: one of their aliases leads to no running engine."""
-    routes = current_routes(machine)
     served = []
     down = []
-    running = {name for name, it in machine.servers.inspect_all(releases.values()).items() if it.state == "running"}
     for name, member in members.items():
         owners = {routes.get(alias) for alias in member["aliases"]} or {member["release"]}
         if owners <= running or (None not in owners and not owners & releases.keys()):  # a lost record tells nothing

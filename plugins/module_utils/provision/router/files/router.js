@@ -25,6 +25,16 @@ function readTable(r) {
     return JSON.parse(readIfThere(r.variables.hearth_table) || 'null');
 }
 
+function isOutOfService(r) {
+    return readIfThere(r.variables.hearth_out_of_service) !== '';
+}
+
+// Whether callers of the alias, or with none of any alias, are to go to another host. This one still serves them.
+function isOut(r, alias) {
+    const draining = JSON.parse(readIfThere(r.variables.hearth_draining) || '{"aliases": []}').aliases;
+    return isOutOfService(r) || (alias ? draining.includes(alias) : draining.length > 0);
+}
+
 function refuse(r, status, code, message) {
     const type = status < 500 ? 'invalid_request_error' : 'server_error';
     r.return(status, JSON.stringify({error: {message, type, param: null, code}}));
@@ -169,6 +179,7 @@ function models(r) {
 function health(r) {
     const table = readTable(r) || {routes: {}};
     const alias = r.uri.slice('/health/'.length);
+    if (isOut(r, alias)) return refuse(r, 503, 'out_of_service', 'This host is out of service. Use another.');
     const routes = (alias ? [own(table.routes, alias)] : Object.values(table.routes)).filter(Boolean);
     function probe(index) {
         if (index === routes.length) return refuse(r, 503, 'model_unavailable', 'No engine is serving this.');
@@ -195,8 +206,10 @@ function hostMetrics(r) {
     Object.keys(table.engines).forEach(function (name) {
         lines.push(`hearth_release_info{service=${label(name)},release=${label(table.engines[name].release)}} 1`);
     });
+    lines.push('# HELP hearth_out_of_service Whether maintenance has taken the host out of service.');
+    lines.push('# TYPE hearth_out_of_service gauge', `hearth_out_of_service ${isOutOfService(r) ? 1 : 0}`);
     r.headersOut['Content-Type'] = 'text/plain; version=0.0.4; charset=utf-8';
-    r.return(200, readIfThere(r.variables.hearth_metrics) + lines.join('\n') + '\n');
+    r.return(200, readIfThere(r.variables.hearth_metrics) + readIfThere(r.variables.hearth_cards) + lines.join('\n') + '\n');
 }
 
 function engineMetrics(r) {
