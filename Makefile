@@ -62,7 +62,7 @@ gpu: setup ## The main job on the idle GPU host of INVENTORY=; ONLY="install aga
 bench: test-packages ## The benchmarks (root); ONLY="router" picks some
 	@$(SUDO) $(PY) benchmarks/run.py $(ONLY)
 
-docs: setup ## Write docs/variables.md from the roles' argument specs, and the gates' modules and options
+docs: setup ## Write the reference pages, role READMEs, defaults and gate modules from the specs
 	@$(PY) -m tools.defaults
 	@$(PY) -m tools.reference
 	@$(PY) -m tools.gate_docs

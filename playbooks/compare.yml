@@ -1,4 +1,5 @@
 ---
+# Measures variants of a service, and names the fastest that answers rightly.
 - name: Compare variants of a service, routing nothing and committing nothing
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

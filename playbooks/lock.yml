@@ -1,4 +1,5 @@
 ---
+# Writes a lock for a version of SGLang. It contacts no host.
 - name: Lock a version of SGLang without contacting a host
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

@@ -1,4 +1,5 @@
 ---
+# Gives a service a new process of the same release, and proves it.
 - name: Find where the service runs
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

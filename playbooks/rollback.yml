@@ -1,4 +1,5 @@
 ---
+# Returns to an earlier generation, without the network.
 - name: Find what to take back
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

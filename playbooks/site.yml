@@ -1,4 +1,5 @@
 ---
+# Makes each host serve what the inventory asks for, and proves it.
 - name: Prepare every host, leaving what serves untouched
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

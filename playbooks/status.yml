@@ -1,4 +1,5 @@
 ---
+# Shows what each host serves, its history and its drift.
 - name: Show what each host serves
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

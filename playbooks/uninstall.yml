@@ -1,4 +1,5 @@
 ---
+# Shows what uninstalling removes, and with `uninstall_confirm` removes it.
 - name: Show what uninstalling removes, and with uninstall_confirm remove it
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

@@ -1,4 +1,5 @@
 ---
+# Checks the inventory and prints each service's final flags. It contacts no host.
 - name: Check the inventory without contacting a host
   hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
   gather_facts: false

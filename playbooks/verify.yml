@@ -1,5 +1,5 @@
 ---
-# With -e acceptance_url=... -e acceptance_model=... it judges that server from the controller, and needs no inventory.
+# Runs the gates on what is live. With `acceptance_url` it judges that server from the controller, and needs no inventory.
 - name: Run the gates on what is live
   hosts: "{{ lookup('hearth.sglang.matched', 'localhost' if acceptance_url | default('') else 'gpu') }}"
   gather_facts: false

@@ -1,4 +1,4 @@
-"""Writes the accept_* modules, their doc fragment and docs/gate-options.md from the gates' option tables.
+"""Writes the accept_* modules, their doc fragment and docs/reference/gate-options.md from the gates' option tables.
 
 Run `make docs` after changing an option. A unit test fails while they differ.
 """
@@ -251,7 +251,7 @@ def _reference() -> str:
     lines = [
         "# Gate options",
         "",
-        "Written by `tools/gate_docs.py`. [gates.md](gates.md) has the options of every gate.",
+        "Written by `tools/gate_docs.py`. [Gates](gates.md#options) has the options that every gate takes.",
     ]
     takers = "`embedding` and `rerank` take only `extra_body`, `responses` has no `thinking`, and `client` takes none."
     lines += ["", "## Requests", "", f"Most gates take all of these. {takers}", *head]
@@ -264,7 +264,11 @@ def _reference() -> str:
 
 def files() -> dict[Path, str]:
     modules = {ROOT / f"plugins/modules/accept_{gate}.py": _module(gate) for gate in catalog.GATES}
-    return {**modules, ROOT / "plugins/doc_fragments/gate.py": _fragment(), ROOT / "docs/gate-options.md": _reference()}
+    return {
+        **modules,
+        ROOT / "plugins/doc_fragments/gate.py": _fragment(),
+        ROOT / "docs/reference/gate-options.md": _reference(),
+    }
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""Write docs/variables.md from the argument specs: `make docs`."""
+"""Write the reference's tables, and each role's README and metadata, from the specs, playbooks and recipes.
+
+`make docs` runs this. In a page, it replaces what stands between `<!-- make docs: NAME -->` and `<!-- end -->`.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +15,11 @@ import yaml
 
 from .checkout import ROOT
 
-PAGE = ROOT / "docs/variables.md"
-INVENTORY = "plugins/plugin_utils/inventory/variables.yml"
 HOST_WIDE = "plugins/plugin_utils/variables.yml"
-COMPARISON = "plugins/plugin_utils/compare/variables.yml"
-HEAD = """\
-# Variables
-
-<!-- Written by `make docs` from the argument specs. Edit those, not this page. -->
-
-Set any of these in the inventory. [Terms](concepts.md) explains the words that they use.
-`ansible-doc -t role hearth.sglang.ROLE` shows the same for one role, and `ansible-doc hearth.sglang.MODULE` shows a
-module's options.
-"""
+SERVICE_SPEC = ROOT / "roles/sglang_service/meta/argument_specs.yml"
+ON_THE_SERVICES_PAGE = ("sglang_services", "sglang_adopt")
+NOTICE = "Written by `make docs` from meta/argument_specs.yml. Edit that, not this file."
+_BLOCK = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 Options = Mapping[str, Mapping[str, Any]]
 
 
@@ -34,9 +29,12 @@ def entry_points(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def options(path: Path) -> Options:
-    """The options of all of a role's entry points; `main` has the last word."""
-    specs = sorted(entry_points(path).items(), key=lambda item: item[0] == "main")
-    return {name: option for _, spec in specs for name, option in (spec.get("options") or {}).items()}
+    """The options of all of a role's entry points, of which `main` is written first."""
+    found: dict[str, Mapping[str, Any]] = {}
+    for spec in entry_points(path).values():
+        for name, option in spec.get("options", {}).items():
+            found.setdefault(name, option)
+    return found
 
 
 def markdown(description: str | list[str]) -> str:
@@ -60,6 +58,14 @@ def _value(value: object) -> str:
     return f"`{value if isinstance(value, str) and value else json.dumps(value)}`"
 
 
+def _row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _table(columns: Sequence[str], lines: Iterable[str]) -> str:
+    return "\n".join([_row(columns), _row(["---"] * len(columns)), *lines]) + "\n"
+
+
 def rows(specs: Options, prefix: str = "") -> Iterator[str]:
     for name, option in specs.items():
         kind = option.get("type", "str") + (f" of {option['elements']}" if "elements" in option else "")
@@ -67,32 +73,130 @@ def rows(specs: Options, prefix: str = "") -> Iterator[str]:
         meaning = markdown(option.get("description", ""))
         if "choices" in option:
             meaning += f" One of {', '.join(map(_value, option['choices']))}."
-        cells = [f"`{prefix}{name}`", kind, "required" if option.get("required") else default, meaning]
-        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-        yield from rows(option.get("options") or {}, f"{prefix}{name}{'[]' if kind.startswith('list') else ''}.")
+        yield _row([f"`{prefix}{name}`", kind, "required" if option.get("required") else default, meaning])
+        if name not in ON_THE_SERVICES_PAGE:
+            yield from rows(option.get("options") or {}, f"{prefix}{name}{'[]' if kind.startswith('list') else ''}.")
 
 
-def _section(title: str, summary: str, specs: Options) -> str:
-    table = ["| variable | type | default | meaning |", "| --- | --- | --- | --- |", *rows(specs)]
-    body = "\n".join(table) if specs else "It has no variables of its own."
-    return f"\n## {title}\n\n{markdown(summary).rstrip('.')}.\n\n{body}\n"
+def _options_table(heading: str, specs: Options) -> str:
+    return _table([heading, "type", "default", "meaning"], rows(specs))
 
 
-def _own(title: str, specs: Options) -> Options:
-    """Without the host's folders, which some roles repeat."""
-    return {name: option for name, option in specs.items() if title == "Host" or not name.startswith("hearth_")}
+def _sentence(text: str) -> str:
+    return markdown(text).rstrip(".") + "."
 
 
-def render(root: Path = ROOT) -> str:
-    sources = {"Inventory": root / INVENTORY, "Host": root / HOST_WIDE, "Comparison": root / COMPARISON}
-    for path in sorted(root.glob("roles/[!_]*/meta/argument_specs.yml")):
-        sources[f"Role `{path.parts[-3]}`"] = path
-    sections = [
-        _section(title, entry_points(path)["main"]["short_description"], _own(title, options(path)))
-        for title, path in sources.items()
+def role_specs() -> dict[str, Path]:
+    return {path.parts[-3]: path for path in sorted(ROOT.glob("roles/*/meta/argument_specs.yml"))}
+
+
+def variable_specs() -> dict[str, Path]:
+    """Every file that describes variables, under its heading on the page of variables."""
+    specs = {"Host": ROOT / HOST_WIDE}
+    for path in sorted(ROOT.glob("plugins/plugin_utils/*/variables.yml")):
+        specs[f"Playbook `{path.parent.name}`"] = path
+    for role, path in role_specs().items():
+        specs[f"Role `{role}`"] = path
+    return specs
+
+
+def variables() -> str:
+    sections = []
+    for title, path in variable_specs().items():
+        own = dict(options(path))
+        if title != "Host":  # some roles repeat the host's folders
+            own = {name: option for name, option in own.items() if not name.startswith("hearth_")}
+        summary = _sentence(entry_points(path)["main"]["short_description"])
+        sections.append(f"## {title}\n\n{summary}\n\n{_options_table('variable', own)}")
+    return "\n".join(sections)
+
+
+def service_keys() -> str:
+    return _options_table("key", options(SERVICE_SPEC)["sglang_services"]["options"])
+
+
+def adopted_keys() -> str:
+    return _options_table("key", options(SERVICE_SPEC)["sglang_adopt"]["options"])
+
+
+def playbooks() -> str:
+    """A playbook is described by the comment at its top, and its own variables begin with its name."""
+    known = [name for path in variable_specs().values() for name in options(path)]
+    lines = []
+    for path in sorted(ROOT.glob("playbooks/*.yml")):
+        text = path.read_text()
+        comment = re.match(r"---\n# (.*)", text)
+        purpose = comment[1] if comment else _sentence(yaml.safe_load(text)[0]["name"])
+        own = [f"`{name}`" for name in known if name.startswith((f"{path.stem}_", f"promote_{path.stem}_"))]
+        lines.append(_row([f"`hearth.sglang.{path.stem}`", purpose, ", ".join(own)]))
+    return _table(["playbook", "what it does", "its own variables"], lines)
+
+
+def recipes() -> str:
+    lines = []
+    for path in sorted(ROOT.glob("recipes/*.yml")):
+        recipe = yaml.safe_load(path.read_text())
+        engine = recipe["engine"]
+        source = "an image" if "image" in engine else engine.get("version") or f"git, {engine['ref']}"
+        lines.append(_row([f"[`{path.stem}`](../../recipes/{path.name})", recipe["description"], str(source)]))
+    return _table(["recipe", "what it serves", "engine"], lines)
+
+
+def _entry_rows(spec: Path) -> Iterator[list[str]]:
+    for name, entry in entry_points(spec).items():
+        yield [f"`{name}`", _sentence(entry["short_description"])]
+
+
+def roles() -> str:
+    lines = []
+    for role, spec in role_specs().items():
+        for cells in _entry_rows(spec):
+            lines.append(_row([f"[`{role}`](../../roles/{role}/README.md)", *cells]))
+    return _table(["role", "`tasks_from`", "what it does"], lines)
+
+
+def role_readme(role: str, spec: Path) -> str:
+    main = entry_points(spec)["main"]
+    parts = [
+        f"# hearth.sglang.{role}\n",
+        f"<!-- {NOTICE} -->\n",
+        f"{_sentence(main['short_description'])} {markdown(main.get('description', ''))}".strip() + "\n",
+        "[The roles](../../docs/reference/roles.md) says how to use it in a play of your own.\n",
+        _table(["`tasks_from`", "what it does"], map(_row, _entry_rows(spec))),
+        "## Variables\n",
+        _options_table("variable", options(spec)),
     ]
-    return HEAD + "".join(sections)
+    if spec == SERVICE_SPEC:
+        parts.append("[Services](../../docs/reference/services.md) has the keys of a service.\n")
+    return "\n".join(parts)
+
+
+def role_metadata(spec: Path) -> str:
+    galaxy = yaml.safe_load((ROOT / "galaxy.yml").read_text())
+    about = {
+        "description": entry_points(spec)["main"]["short_description"],
+        "author": galaxy["authors"][0],
+        "license": galaxy["license"][0],
+        "standalone": False,
+    }
+    return f"---\n# {NOTICE}\n" + yaml.safe_dump({"galaxy_info": about}, sort_keys=False, width=120)
+
+
+BLOCKS = {block.__name__: block for block in (variables, service_keys, adopted_keys, playbooks, recipes, roles)}
+
+
+def files() -> dict[Path, str]:
+    written = {}
+    for page in sorted(ROOT.glob("docs/reference/*.md")):
+        text, blocks = _BLOCK.subn(lambda found: f"{found[1]}\n{BLOCKS[found[2]]()}\n{found[3]}", page.read_text())
+        if blocks:
+            written[page] = text
+    for role, spec in role_specs().items():
+        written[ROOT / "roles" / role / "README.md"] = role_readme(role, spec)
+        written[spec.with_name("main.yml")] = role_metadata(spec)
+    return written
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render())
+    for target, content in files().items():
+        target.write_text(content)

@@ -1,6 +1,6 @@
 ---
 - name: Set up the host
-  ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: guard}
+  ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: guard, rolespec_validate: false}
   when: _compare_checked.work.host
 
 - name: Install CUDA

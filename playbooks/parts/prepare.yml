@@ -8,7 +8,7 @@
   when: not ansible_check_mode
   block:
     - name: Set up the host
-      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: guard}
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: guard, rolespec_validate: false}
       when: preflight_result.work.host and ansible_run_tags | list != ["preflight"]
       tags: [always] # every later stage needs it
 
@@ -29,7 +29,7 @@
       tags: [driver]
 
     - name: Start the downloads
-      ansible.builtin.import_role: {name: hearth.sglang.checkpoint, tasks_from: start}
+      ansible.builtin.import_role: {name: hearth.sglang.checkpoint, tasks_from: start, rolespec_validate: false}
       when: preflight_result.work.jobs
       tags: [checkpoint]
 
@@ -50,32 +50,32 @@
       tags: [build]
 
     - name: Start the builds
-      ansible.builtin.import_role: {name: hearth.sglang.sglang_build, tasks_from: start}
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_build, tasks_from: start, rolespec_validate: false}
       vars: {_sglang_build_leaders: "{{ _hearth_agreed.leaders | default(false) }}"}
       when: preflight_result.work.jobs
       tags: [build]
 
     - name: Wait for the builds
-      ansible.builtin.import_role: {name: hearth.sglang.sglang_build, tasks_from: wait}
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_build, tasks_from: wait, rolespec_validate: false}
       when: preflight_result.work.jobs
       tags: [build]
 
     - name: Check the new releases
-      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: check}
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: check, rolespec_validate: false}
       when: preflight_result.work.checks
       tags: [promote]
 
     - name: Rehearse
-      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: rehearse}
+      ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: rehearse, rolespec_validate: false}
       when: preflight_result.work.jobs
       tags: [checkpoint]
 
     - name: Wait for the downloads
-      ansible.builtin.import_role: {name: hearth.sglang.checkpoint, tasks_from: wait}
+      ansible.builtin.import_role: {name: hearth.sglang.checkpoint, tasks_from: wait, rolespec_validate: false}
       when: preflight_result.work.jobs
       tags: [checkpoint]
 
 - name: Lay down the units
-  ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: units}
+  ansible.builtin.import_role: {name: hearth.sglang.sglang_service, tasks_from: units, rolespec_validate: false}
   when: preflight_result.work.change
   tags: [promote]

@@ -28,7 +28,6 @@ ROOT = Path(__file__).resolve().parents[2]
 HOST_CODE = ROOT / "plugins/module_utils"
 HOST_WIDE = Path(__file__).with_name("variables.yml")
 COMPARISON = Path(__file__).with_name("compare") / "variables.yml"
-INVENTORY = Path(__file__).with_name("inventory") / "variables.yml"
 SENT_TO_HOST = ("checkpoint", "cuda", "nvidia_driver", "promote", "router", "sglang_build")
 ROLES = (*SENT_TO_HOST, "preflight", "sglang_service")  # those that site.yml runs
 TYPES = {
@@ -137,7 +136,7 @@ class Settings:
 
 
 def _listed(found: list[str]) -> str:
-    return "These variables are wrong (docs/variables.md describes each):" + "".join(f"\n- {each}" for each in found)
+    return "\n- ".join(["These variables are wrong (docs/reference/variables.md describes each):", *found])
 
 
 def _spec_file(role: str) -> Path:
@@ -152,7 +151,7 @@ def _options(spec_file: Path) -> dict[str, Any]:
 
 @functools.cache
 def known_variables() -> frozenset[str]:
-    files = [HOST_WIDE, COMPARISON, INVENTORY, *ROOT.glob("roles/*/meta/argument_specs.yml")]
+    files = [HOST_WIDE, COMPARISON, *ROOT.glob("roles/*/meta/argument_specs.yml")]
     return frozenset(name for path in files for name in _options(path))
 
 

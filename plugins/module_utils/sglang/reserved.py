@@ -54,7 +54,7 @@ MOVED = {
 _ROUTERS_KEYS = "The engine gets a key made on the host. Give callers' keys to the router, in router_api_keys."
 # Flag -> why a service cannot set it.
 REFUSED = {
-    "host": "Engines listen on loopback, behind the router. Set the router's address instead (docs/router.md).",
+    "host": "Engines listen on loopback, behind the router. Set router_listen instead (docs/guides/call.md).",
     "port": "Each release gets a port of its own, behind the router. Set router_port instead.",
     "config": "The engine's config file is written for you. Put the flags themselves under args.",
     DRAFT_REVISION: "Write `draft: {model: org/name, revision: ...}` instead.",

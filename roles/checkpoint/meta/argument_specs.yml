@@ -76,3 +76,7 @@ argument_specs:
         description: A PEM file on the host, trusted as well as the system's CAs.
         type: str
         default: ""
+  start:
+    short_description: Start downloading the models that sglang_services names, and return at once
+  wait:
+    short_description: Wait for the downloads, and fail as soon as a build or a download fails

@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Start, prove, route and commit what the inventory asks for, or roll back
     description:
-      - "C(tasks_from: rollback) rolls back, and C(tasks_from: prune) frees the disk."
+      - If a step fails, it puts back what served before and fails the host.
       - "With several hosts, set C(strategy: host_pinned), or a host that is kept waiting abandons its change."
     options:
       promote_approval:
@@ -49,29 +49,29 @@ argument_specs:
         description: When one host fails a rollout, also roll back the hosts that had already finished.
         type: bool
         default: false
-      promote_rollback_to:
+      promote_rollback_to: &rollback_to
         description: The generation to go back to, in place of the previous one. 0 serves nothing.
         type: int
-      promote_rollback_service:
+      promote_rollback_service: &rollback_service
         description: Roll back only this service.
         type: str
         default: ""
-      promote_rollback_change:
+      promote_rollback_change: &rollback_change
         description: >-
           The id of the change to roll back, in place of the newest. A host that is not serving that change stays as it
           is.
         type: str
         default: ""
-      promote_rollback_gates:
+      promote_rollback_gates: &rollback_gates
         description: >-
           Once a rollback has restored service, run the full gates. If one other than C(speed) fails, so does the run.
         type: bool
         default: true
-      promote_keep_generations:
+      promote_keep_generations: &keep_generations
         description: How many generations pruning keeps ready to start, including the committed one.
         type: int
         default: 2
-      promote_prune_fetched:
+      promote_prune_fetched: &prune_fetched
         description: Let prune also remove the checkpoints that the role C(checkpoint) fetched and no kept generation uses.
         type: bool
         default: false
@@ -79,3 +79,15 @@ argument_specs:
         description: The controller's folder for reports. A relative path starts where the playbook was run.
         type: str
         default: evidence
+  rollback:
+    short_description: Return to an earlier generation
+    options:
+      promote_rollback_to: *rollback_to
+      promote_rollback_service: *rollback_service
+      promote_rollback_change: *rollback_change
+      promote_rollback_gates: *rollback_gates
+  prune:
+    short_description: Remove what no kept generation needs
+    options:
+      promote_keep_generations: *keep_generations
+      promote_prune_fetched: *prune_fetched

@@ -54,3 +54,7 @@ argument_specs:
         description: Compiler jobs for compiled kernels. With V(0), one for each 8 GiB of free memory.
         type: int
         default: 0
+  start:
+    short_description: Start building the engines that sglang_services names, and return at once
+  wait:
+    short_description: Wait for the builds, and fail as soon as a build or a download fails

@@ -10,6 +10,7 @@ import yaml
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar, trust_as_template
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
+from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.variables import NAMES
 from ansible_collections.hearth.sglang.plugins.plugin_utils.settings import HOST_CODE, HOST_WIDE, ROOT, Settings
 
 SPECS = [HOST_WIDE, *(path for path in ROOT.glob("roles/*/meta/argument_specs.yml") if "acceptance" not in path.parts)]
@@ -17,6 +18,7 @@ OPTIONS = {
     name: option
     for path in SPECS
     for name, option in yaml.safe_load(path.read_text())["argument_specs"]["main"]["options"].items()
+    if name not in NAMES
 }
 PREFIXES = ("hearth_", *(f"{path.name}_" for path in ROOT.glob("roles/*")))
 REFUSAL = re.compile(rf'raise HearthError\(\s*f?"({"|".join(PREFIXES)})')

@@ -1,4 +1,5 @@
 import pytest
+from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory import adopt, engines, layers, service
 
 from tools import defaults, reference
 from tools.checkout import ROOT
@@ -6,9 +7,18 @@ from tools.checkout import ROOT
 ROLES = sorted(path.parent for path in ROOT.glob("roles/*/tasks"))
 
 
-def test_the_variable_reference_is_current():
-    current = reference.PAGE.read_text() == reference.render()
-    assert current, "docs/variables.md is out of date. Run: make docs"
+def test_the_generated_pages_and_the_roles_readmes_are_current():
+    stale = [path for path, content in reference.files().items() if not path.exists() or path.read_text() != content]
+    assert stale == [], "Run: make docs"
+
+
+def test_the_documented_keys_are_those_that_are_read():
+    options = reference.options(reference.SERVICE_SPEC)
+    keys = options["sglang_services"]["options"]
+    assert set(keys) == set(layers.SERVICE_KEYS)
+    assert set(keys["engine"]["options"]) == set(engines.KEYS)
+    assert set(keys["needs"]["options"]) == set(service.NEEDS)
+    assert set(options["sglang_adopt"]["options"]) == set(adopt.KEYS)
 
 
 def test_every_copy_of_a_default_is_current():

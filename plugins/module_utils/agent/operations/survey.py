@@ -58,7 +58,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     findings = [error("host", text) for text in setup.problems(machine.config)]
     findings += [] if waits else proposal.objections()
     if not proposal.target["services"] and not proposal.state.current["services"] and not findings:
-        note = "sglang_services is empty or missing for this host, so it serves nothing. docs/recipes.md has examples."
+        note = "sglang_services is empty or missing for this host, so it serves nothing. See docs/guides/serve.md."
         findings.append(warning("empty", note))
 
     todo = jobs.needed(machine, inventory, proposal.binding)

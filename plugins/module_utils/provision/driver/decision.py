@@ -208,8 +208,8 @@ def _obstacles(settings: Settings, host: Host, distribution: Distribution, decis
                 "secure-boot",
                 f"Secure Boot is on, and the key that signs the driver's modules ({host.certificate}) is not enrolled, "
                 "so the kernel would reject them. Install dkms and mokutil, create the key if it is missing (see "
-                f"docs/driver.md), run `mokutil --import {host.certificate}`, reboot, and choose 'Enroll MOK' at the "
-                "machine's console. Or turn Secure Boot off in the firmware.",
+                f"docs/reference/driver.md), run `mokutil --import {host.certificate}`, reboot, and choose "
+                "'Enroll MOK' at the machine's console. Or turn Secure Boot off in the firmware.",
             )
         )
     if target is None or not decision.replaces:

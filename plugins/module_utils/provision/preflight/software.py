@@ -107,7 +107,7 @@ def _cubins(request: Request, service: ServiceSpec) -> Iterator[Finding]:
         yield warning(
             "flashinfer-cubin",
             "On these cards FlashInfer downloads kernels from NVIDIA as it serves, which fails on a closed network. "
-            "docs/builds.md says how to install them with the engine.",
+            "docs/reference/builds.md says how to install them with the engine.",
         )
 
 

@@ -39,7 +39,7 @@ def failed_gate(release: Release, result: GateResult) -> Rejected:
         return Rejected(text, f"Take back what made it slower, {_AGAIN}")
     advice = (
         f"Correct the service in the inventory, {_AGAIN} The evidence's report.html has each case in full. "
-        "If the gate is wrong about this model, waive the case with a reason (docs/gates.md)."
+        "If the gate is wrong about this model, waive the case with a reason (docs/guides/gates.md)."
     )
     return Rejected(text, advice)
 
@@ -91,5 +91,5 @@ def _advice(error: Rejected | Stuck | Crashed, log: Sequence[str]) -> str:
     if isinstance(error, Rejected):
         return error.advice
     if isinstance(error, Stuck):
-        return f"See 'stuck while starting' in docs/troubleshooting.md, correct the service, {_AGAIN}"
+        return f"See 'stuck while starting' in docs/guides/troubleshooting.md, correct the service, {_AGAIN}"
     return f"{diagnosis.advice(log)}, {_AGAIN}"

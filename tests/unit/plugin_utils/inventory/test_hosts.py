@@ -118,5 +118,6 @@ def test_an_adopted_server_may_hold_what_its_successor_wants(inventory):
 
 
 def test_the_reference_lists_the_variables_that_are_read():
-    reference = yaml.safe_load((shipped.ROOT / "plugins/plugin_utils/inventory/variables.yml").read_text())
-    assert tuple(reference["argument_specs"]["main"]["options"]) == NAMES
+    reference = yaml.safe_load((shipped.ROOT / "roles/sglang_service/meta/argument_specs.yml").read_text())
+    options = reference["argument_specs"]["main"]["options"]
+    assert tuple(name for name in options if not name.startswith("sglang_service_")) == NAMES
