@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from ..module_utils.base.errors import HearthError
 from ..module_utils.model.protocol import Overview
 from ..plugin_utils.action import HearthAction, Operation, Result, display
-from ..plugin_utils.fleet import schedule, summary
+from ..plugin_utils.fleet import schedule, sparing, summary
 from ..plugin_utils.fleet.run import CHANGE_ID, FAILING, Approval, Batches, Fleet, Outcome, Phase, Run
 
 
@@ -156,7 +156,7 @@ class ActionModule(HearthAction):
         size = schedule.batch_size(self.settings.role("promote")["batch_size"], len(fleet))
         if largest > 1 and (forks := max(largest, size, canary)) > self.task_vars["ansible_forks"]:
             raise HearthError(f"The hosts of one model change at the same time. Run with --forks {forks}.")
-        batches = schedule.batches(run.together, canary, size)
+        batches = sparing.batches(run.together, canary, size, schedule.serving(fleet))
         if len(batches) > 1:
             self.say([f"Order: {'; then '.join(', '.join(batch) for batch in batches)}."], prefix=False)
         return batches

@@ -108,6 +108,8 @@ class Surveyed(TypedDict):
     lines: list[str]
     diff: Diff  # of the committed and the wanted generation
     pending: Pending | None
+    aliases: list[str]  # that the host is to serve
+    interrupted: list[str]  # the aliases that the plan takes down, for a while or for good
     old_router: bool  # a change would rely on routes that the running router's program does not understand
     pins: dict[str, str]
     committed_pins: dict[str, str]

@@ -9,6 +9,7 @@ from ...module_utils.base.errors import HearthError
 from ...module_utils.model.pins import pins_of
 from ...module_utils.model.protocol import Surveyed
 from .run import Batches, Fleet, HostProgress, Outcome, Run
+from .sparing import Serving
 
 Surveys = Mapping[str, Surveyed]
 
@@ -81,16 +82,18 @@ def batch_size(written: object, hosts: int) -> int:
     return max(1, hosts * int(match[1]) // 100) if match[2] else int(match[1])
 
 
-def batches(groups: Sequence[Sequence[str]], canary: int, size: int) -> Batches:
-    """A group is never split, even if that makes a batch larger than asked."""
-    made: Batches = []
-    for group in groups:
-        limit = canary if canary and len(made) == 1 else size
-        if made and len(made[-1]) + len(group) <= limit:
-            made[-1] += group
+def serving(fleet: Fleet) -> dict[str, Serving]:
+    """The aliases of each host that takes callers. Only a survey knows which its change spares."""
+    hosts = {}
+    for host, progress in fleet.items():
+        if not progress.overview or progress.overview["out_of_service"]:
+            continue
+        now = progress.overview["aliases"]
+        if progress.survey:
+            hosts[host] = Serving(now, progress.survey["interrupted"], progress.survey["aliases"])
         else:
-            made.append(list(group))
-    return made
+            hosts[host] = Serving(now, now, now)
+    return hosts
 
 
 def rollback_batches(run: Run, fleet: Fleet) -> Batches:

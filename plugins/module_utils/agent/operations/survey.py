@@ -25,7 +25,7 @@ from ...provision.router.outdated import runs_old_program
 from ...serving.change import router_port
 from ...serving.change.lease import Busy, host_lock, load_change, pending_change, pending_notice
 from ...serving.change.model import GUARD
-from ...serving.generation.state import releases_of
+from ...serving.generation.state import releases_of, routes_of
 from ...serving.opening.proposal import Proposal
 from ...serving.reports.generations import as_text, restart_notices
 from ...serving.reports.overview import overview
@@ -100,6 +100,8 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "lines": _lines(sums, [*host_steps, router_step, *steps], [*router_notices, *notices]),
         "diff": Diff(before_header="committed", before=before, after_header="wanted", after=after),
         "pending": pending_notice(machine, pending) if pending and waits else None,
+        "aliases": sorted(alias for alias, owner in routes_of(proposal.target).items() if owner),
+        "interrupted": sorted(proposal.outage_notices()) if work["change"] else [],
         "old_router": work["change"] and work["router"] and runs_old_program(layout),
         "pins": proposal.binding.pins,
         "committed_pins": {**committed_pins, **proposal.binding.kept_pins},
@@ -129,6 +131,8 @@ def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
         "lines": _lines([], [*host_steps, router_step], notices),
         "diff": Diff(before_header="", before="", after_header="", after=""),
         "pending": None,
+        "aliases": [],
+        "interrupted": [],
         "old_router": False,
         "pins": {},
         "committed_pins": {},

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.model.pins import pins_of
-from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet import barrier, schedule, summary
+from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet import barrier, schedule, sparing, summary
 from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet.run import Approval, HostProgress, Outcome, Phase, Run
 from ansible_collections.hearth.sglang.plugins.plugin_utils.meter import Meter
 
@@ -14,9 +14,9 @@ def test_the_ranks_of_one_model_share_a_batch():
     fleet = {name: HostProgress() for name in "abcdef"}
     fleet["b"].survey = fleet["d"].overview = {"clusters": PAIR}
     groups = schedule.together(list(fleet), fleet)
-    assert schedule.batches(groups, canary=1, size=2) == [["a"], ["b", "d"], ["c", "e"], ["f"]]
-    assert schedule.batches(groups[1:], canary=1, size=1) == [["b", "d"], ["c"], ["e"], ["f"]]
-    assert schedule.batches(groups, canary=0, size=4) == [["a", "b", "d", "c"], ["e", "f"]]
+    assert sparing.batches(groups, canary=1, size=2, hosts={}) == [["a"], ["b", "d"], ["c", "e"], ["f"]]
+    assert sparing.batches(groups[1:], canary=1, size=1, hosts={}) == [["b", "d"], ["c"], ["e"], ["f"]]
+    assert sparing.batches(groups, canary=0, size=4, hosts={}) == [["a", "b", "d", "c"], ["e", "f"]]
 
 
 @pytest.mark.parametrize(("written", "size"), [(3, 3), ("3", 3), ("25%", 5), ("1 %", 1)])
