@@ -1,4 +1,4 @@
-"""The main job on a real card, in order. docs/hardware.md says what each stage proves."""
+"""The main job on a real card, in order. docs/develop/hardware-tests.md says what each stage proves."""
 
 import re
 

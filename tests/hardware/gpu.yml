@@ -1,5 +1,5 @@
 ---
-# Checks the GPU modules on a real card, and records what they saw. See docs/hardware.md.
+# Checks the GPU modules on a real card, and records what they saw. See docs/develop/hardware-tests.md.
 - name: Check a real GPU
   hosts: gpu
   become: true

@@ -1,5 +1,5 @@
 ---
-# Every key is described in docs/recipes.md. To check this file without touching a host:
+# Every key is described in docs/reference/services.md. To check this file without touching a host:
 #   ansible-playbook playbooks/validate.yml -i inventories/gpu
 sglang_services:
   - name: primary
@@ -7,7 +7,7 @@ sglang_services:
     engine: {version: 0.5.23} # a wheel; without this line, the recipe's image
     gpus: [0]
     aliases: [llm.primary, vision.general, vision.ocr]
-    standby: true # a replaced release sleeps, so that a rollback takes seconds (docs/standby.md)
+    standby: true # a replaced release sleeps, so that a rollback takes seconds (docs/guides/rollback.md)
     # Any SGLang flag, laid over the recipe's:
     # args:
     #   max-queued-requests: 16

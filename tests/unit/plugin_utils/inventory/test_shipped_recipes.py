@@ -57,7 +57,7 @@ def test_on_its_own_version_a_recipe_runs_as_it_is_written(recipe):
     assert (findings(build, service), spelt_for(build, service)) == ([], service)
 
 
-@pytest.mark.parametrize("recipe", [*REPORTED, "smollm2-cpu"])
+@pytest.mark.parametrize("recipe", [*REPORTED, "smollm2-cpu", "smollm2-gpu"])
 def test_the_newest_version_has_no_objection(recipe):
     (service,) = wanted(recipe, engine={"version": "1.0.1"})["services"]
     assert [each for each in findings(build_of("1.0.1"), service) if each["level"] != "info"] == []

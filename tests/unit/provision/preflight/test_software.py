@@ -1,6 +1,4 @@
-"""The README's example, and an image, on a fresh server of each supported system."""
-
-import re
+"""The example inventory's service, and an image, on a fresh server of each supported system."""
 
 import pytest
 import yaml
@@ -19,12 +17,9 @@ PYTHONS = {"ubuntu 22.04": "3.10", "ubuntu 24.04": "3.12", "debian 12": "3.11", 
 CLOSED = {"find_links": ["/srv/wheels"]}
 
 
-def example(page="README.md", **keys):
-    text = (ROOT / page).read_text()
-    (service,) = yaml.safe_load(re.search("```yaml\n(.*?)```", text, re.DOTALL)[1] if page.endswith("md") else text)[
-        "sglang_services"
-    ]
-    return inventory.resolve({"sglang_services": [{**service, **keys}]})["services"][0]
+def example(**keys):
+    (service,) = yaml.safe_load((ROOT / "inventories/gpu/group_vars/gpu.yml").read_text())["sglang_services"]
+    return inventory.resolve({"sglang_services": [{**service, "standby": False, **keys}]})["services"][0]
 
 
 class Server:
@@ -78,9 +73,8 @@ def image():
     return example(engine={})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/first-host.md", "inventories/gpu/group_vars/gpu.yml"])
-def test_the_example_is_a_locked_wheel_whose_flags_that_version_has(page, image):
-    service = example(page, standby=False)  # standby adds flags of its own
+def test_the_example_is_a_locked_wheel_whose_flags_that_version_has(image):
+    service = example()
     assert "image" in image["engine"]
     assert set(service["engine"]) == {"version", "lock", "patches"}
     assert service["args"] == image["args"]
