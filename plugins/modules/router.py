@@ -32,10 +32,10 @@ options:
     default: 8000
   api_keys:
     description: >-
-      The keys that callers may use; empty lets everyone in. To rotate one, add the new key, move the callers, then
-      remove the old. No request fails.
+      The keys that callers may use; empty lets everyone in. An entry is a key, or a mapping with C(name) and
+      C(key), and optionally the C(aliases) that it may use and its own C(max_requests) in flight.
     type: list
-    elements: str
+    elements: raw
     default: []
   admin_keys:
     description: >-
@@ -83,7 +83,7 @@ options:
     type: int
     default: 64
   max_requests_per_key:
-    description: Inference requests in flight for one key; 0 sets no limit.
+    description: Inference requests in flight for a key that has no limit of its own; 0 sets no limit.
     type: int
     default: 0
   timeout:
@@ -166,14 +166,15 @@ from ..module_utils.agent.machine import roots
 from ..module_utils.base.layout import Layout
 from ..module_utils.base.modules import failing, options_of
 from ..module_utils.provision.router.api import converge
-from ..module_utils.provision.router.settings import Settings
+from ..module_utils.provision.router.callers import public_words
+from ..module_utils.provision.router.settings import Settings, parse
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
             **options_of(Settings),
-            "api_keys": {"type": "list", "default": [], "elements": "str", "no_log": True},
+            "api_keys": {"type": "list", "default": [], "elements": "raw", "no_log": True},
             "admin_keys": {"type": "list", "default": [], "elements": "str", "no_log": True},
             "cors_origins": {"type": "list", "default": [], "elements": "str"},
             "adopted_ports": {"type": "list", "default": [], "elements": "int"},
@@ -186,6 +187,9 @@ def main() -> None:
     layout = Layout.from_dict(settings.pop("layout"))
     adopted_ports = settings.pop("adopted_ports")
     with failing(module, OSError):
+        # Ansible would hide a name or a limit wherever its letters or digits appear in the result.
+        parsed = parse(settings)
+        module.no_log_values -= public_words(parsed.api_keys) - set(parsed.admin_keys)
         roots.claim(layout, module.check_mode)
         result = converge(layout, settings, module.check_mode, adopted_ports)
     module.exit_json(**result)

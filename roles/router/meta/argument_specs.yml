@@ -18,10 +18,10 @@ argument_specs:
         default: 8000
       router_api_keys:
         description: >-
-          The keys that callers may use; empty lets everyone in. To rotate one, add the new key, move the callers, then
-          remove the old. No request fails.
+          The keys that callers may use; empty lets everyone in. An entry is a key, or a mapping with C(name) and
+          C(key), and optionally the C(aliases) that it may use and its own C(max_requests) in flight.
         type: list
-        elements: str
+        elements: raw
         default: []
         no_log: true
       router_admin_keys:
@@ -71,7 +71,7 @@ argument_specs:
         type: int
         default: 64
       router_max_requests_per_key:
-        description: Inference requests in flight for one key; 0 sets no limit.
+        description: Inference requests in flight for a key that has no limit of its own; 0 sets no limit.
         type: int
         default: 0
       router_timeout:

@@ -59,10 +59,11 @@ class Router:
         engines = {route["service"]: route for route in routes.values() if route}
         api.switch(self.layout, {"routes": routes, "engines": engines, "held": list(held)})
 
-    def set_keys(self, keys: list[str], admins: Sequence[str] = ()) -> None:
+    def set_keys(self, keys: list[Any], admins: Sequence[str] = (), **settings: Any) -> None:
         places = Places.of(self.layout)
         local = access.local_key(places) or access.make_local_key(places)
-        write_for_router(places.keys, access.render_keys(parse({"api_keys": keys, "admin_keys": admins}), local))
+        parsed = parse({**settings, "api_keys": keys, "admin_keys": admins})
+        write_for_router(places.keys, access.render_keys(parsed, local))
 
     def workers(self) -> list[Path]:
         """Their folders under /proc."""
@@ -100,7 +101,9 @@ def running(**settings: Any) -> Iterator[Router]:
         parsed = parse({"port": router.port, "local_port": free_port(), **settings})
         for path, content in desired(places, parsed, nginx).files.items():
             write_for_router(path, content)
-        router.set_keys(list(parsed.api_keys), parsed.admin_keys)
+        router.set_keys(
+            settings.get("api_keys", []), parsed.admin_keys, max_requests_per_key=parsed.max_requests_per_key
+        )
         places.runtime.mkdir()
         user = pwd.getpwuid(os.geteuid()).pw_name
         command = [*launcher(places), nginx.binary, "-e", "stderr", "-g", f"user {user};", "-c", places.config]

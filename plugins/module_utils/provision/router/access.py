@@ -55,7 +55,9 @@ def make_local_key(places: Places) -> str:
 def digests(settings: Settings) -> dict[str, Any]:
     """The router holds digests only, so no client's key is stored on the host. `numbered`: in the inventory's order."""
     return {
-        "clients": [_digest(key) for key in settings.api_keys],
+        "clients": [_digest(each.key) for each in settings.api_keys],
+        "callers": [each.grant() for each in settings.api_keys],
+        "max_requests": settings.max_requests_per_key,
         "admins": [_digest(key) for key in settings.admin_keys],
         "numbered": True,
     }

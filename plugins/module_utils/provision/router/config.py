@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 from pathlib import Path
 from string import Template
 
 from ...base.errors import HearthError
-from ...sglang import routes
+from ...sglang import labels, routes
 from .packages import Nginx
 from .places import ACCOUNT, Places
 from .settings import Listener, Settings
 
 RETRY_AFTER_SECONDS = 5
 KEEPALIVE = "30s:10s:3"  # idle time, interval and probes. Their minute is also files/listen.py's limit.
+ACCESS_LOG = "access_log syslog:server=unix:/dev/log,tag=hearth_router,nohostname calls;"
+OVER_LIMIT = "The caller $hearth_caller is at its limit of requests in flight, $hearth_over_limit. Try again shortly."
 FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics", "cards", "out_of_service", "draining")
 
 
@@ -62,9 +63,6 @@ WantedBy=multi-user.target
 
 def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) -> str:
     """The running router answers with `stamp`, which tells what it has loaded."""
-    limits = [f"limit_conn requests {settings.max_requests};", f"limit_conn large {settings.max_large_requests};"]
-    if settings.max_requests_per_key:
-        limits.append(f"limit_conn clients {settings.max_requests_per_key};")
     no_key = _error(401, "invalid_api_key", "The API key is missing or wrong. Send it as Authorization: Bearer KEY.")
     check_stranger = "" if settings.allow_open else _check_stranger()
     return _Text(settings.sources["nginx.conf"]).substitute(
@@ -78,12 +76,14 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         module=_path(nginx.module),
         stamp=stamp,
         connections=4096 + 4 * settings.max_requests,
-        access_log="syslog:server=unix:/dev/log,tag=hearth_router,nohostname calls" if settings.access_log else "off",
+        access_log=ACCESS_LOG if settings.access_log else "",
+        callers=_callers(places, settings),
+        labels_header=labels.HEADER,
         retry=RETRY_AFTER_SECONDS,
         timeout=settings.timeout,
         body=settings.max_body_mb,
         requests=settings.max_requests,
-        limits="\n            ".join(limits),
+        large=settings.max_large_requests,
         listen="\n        ".join(_public_listen(places, settings)),
         paths="|".join(routes.FOR_CALLERS),
         check_key=f'if ($hearth_caller = "") {{ {no_key} }}',
@@ -91,11 +91,17 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         not_found=_error(404, "unknown_url", "The router passes inference routes only, such as /v1/chat/completions."),
         too_large=_error(413, "request_too_large", f"The body is larger than the limit of {settings.max_body_mb} MiB."),
         busy=_error(429, "too_many_requests", "Too many requests are in flight. Try again shortly."),
+        over_limit=_error(429, "too_many_requests", OVER_LIMIT),
         broken=_error(500, "router_error", "The router failed. Its journal has the cause."),
         dead=_error(502, "engine_unavailable", "The engine is not answering. Try again shortly."),
         silent=_error(504, "engine_timeout", f"The engine sent nothing for {settings.timeout} seconds."),
         metrics_server=_metrics(settings, check_stranger),
     )
+
+
+def _callers(places: Places, settings: Settings) -> str:
+    text = _Text(settings.sources["callers.conf"].rstrip())
+    return text.substitute(runtime=_path(places.runtime), labels_header=labels.HEADER, caller_label=labels.CALLER)
 
 
 def _check_stranger() -> str:
@@ -183,9 +189,8 @@ def _listen(listener: Listener, options: str = "") -> str:
 
 
 def _error(status: int, code: str, message: str) -> str:
-    kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
-    body = json.dumps({"error": {"message": message, "type": kind, "param": None, "code": code}})
-    return f"return {status} '{body}';"
+    """The directives that refuse a request. files/errors.js gives the body the shape that suits the route."""
+    return f'set $hearth_problem "{status} {code} {message}"; return {status} $hearth_refusal;'
 
 
 def _path(path: Path | str) -> str:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from ...base import defaults
 from ...base.errors import HearthError
+from . import callers
 
 LOOPBACK = "127.0.0.1"
-HEADER_WORD = re.compile(r"[!-~]+")
 ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9_.-]{1,253}|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
 RANGES = {
     "port": (1, 65535),
@@ -21,7 +21,7 @@ RANGES = {
     "max_body_mb": (1, 1024),
     "max_requests": (1, 10000),
     "max_large_requests": (1, 10000),
-    "max_requests_per_key": (0, 10000),
+    "max_requests_per_key": (0, callers.MOST_REQUESTS),
     "timeout": (1, 86400),
     "hold_timeout": (0, 86400),
     "max_held_requests": (1, 10000),
@@ -51,7 +51,7 @@ class Listener(NamedTuple):
 class Settings:
     listen: str = defaults.ROUTER_LISTEN
     port: int = defaults.ROUTER_PORT
-    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    api_keys: tuple[callers.Key, ...] = field(default=(), repr=False)
     admin_keys: tuple[str, ...] = field(default=(), repr=False)
     cors_origins: tuple[str, ...] = ()
     allow_open: bool = defaults.ROUTER_ALLOW_OPEN
@@ -134,8 +134,10 @@ def _value(name: str, value: Any) -> Any:
         return _number(name, value, *RANGES[name])
     if name in ("listen", "metrics_listen"):
         return _address(name, value)
-    if name in ("api_keys", "admin_keys"):
-        return _keys(name, value)
+    if name == "api_keys":
+        return callers.api_keys(value)
+    if name == "admin_keys":
+        return callers.admin_keys(value)
     if name == "cors_origins":
         return _origins(value)
     if name == "nginx_key_fingerprint":
@@ -167,18 +169,6 @@ def _address(name: str, value: Any) -> str:
         ) from None
 
 
-def _keys(name: str, keys: Any) -> tuple[str, ...]:
-    if not isinstance(keys, (list, tuple)):
-        raise HearthError(f"router_{name} must be a list, even for one key.")
-    for number, key in enumerate(keys, 1):
-        if not isinstance(key, str) or not HEADER_WORD.fullmatch(key) or len(key) > 1024:
-            raise HearthError(
-                f"Key {number} of router_{name} cannot travel in a header: it must be 1 to 1,024 printable ASCII "
-                "characters with no space or newline. Make one with `openssl rand -hex 24`."
-            )
-    return tuple(keys)
-
-
 def _origins(written: Any) -> tuple[str, ...]:
     """As browsers send them: in lower case, with no slash at the end and no default port."""
     if not isinstance(written, (list, tuple)):
@@ -196,7 +186,7 @@ def _origins(written: Any) -> tuple[str, ...]:
 
 
 def _conflicts(settings: Settings) -> Iterator[str]:
-    if set(settings.admin_keys) & set(settings.api_keys):
+    if any(each.key in settings.admin_keys for each in settings.api_keys):
         yield (
             "A key is in both router_admin_keys and router_api_keys, so its callers could change the engines. "
             "Make a separate one with `openssl rand -hex 24`."

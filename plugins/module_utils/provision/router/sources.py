@@ -9,8 +9,27 @@ from __future__ import annotations
 from pathlib import Path
 
 PROGRAM = "3"  # raise it with a safety fix: status.yml warns of a router that runs another
-SCRIPTS = ("router.js", "body.js", "hold.js", "listen.py")
-NAMES = (*SCRIPTS, "nginx.conf", "metrics.conf", "hold.conf", "hold-caller.conf", "services.conf", "cors.conf")
+SCRIPTS = (
+    "router.js",
+    "body.js",
+    "callers.js",
+    "counts.js",
+    "errors.js",
+    "hold.js",
+    "metrics.js",
+    "state.js",
+    "listen.py",
+)
+TEMPLATES = (
+    "nginx.conf",
+    "callers.conf",
+    "cors.conf",
+    "hold.conf",
+    "hold-caller.conf",
+    "metrics.conf",
+    "services.conf",
+)
+NAMES = (*SCRIPTS, *TEMPLATES)
 
 
 def read_sources() -> dict[str, str]:

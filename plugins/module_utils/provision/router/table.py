@@ -10,10 +10,8 @@ from ...base.errors import HearthError
 from ...base.files import read_if_sound
 from ...base.layout import Layout
 from ...model.routes import Profile
+from .callers import HEADER_WORD, NAME
 from .places import Places, write_for_router
-from .settings import HEADER_WORD
-
-NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,256}")
 
 
 def switch(layout: Layout, profile: Profile) -> None:

@@ -15,9 +15,10 @@ from ...base.layout import SERVICE_USER, Layout, agent_command
 from ...base.system.secrets import masked, scrub, shown
 from ...base.system.systemd import command_line, environment_file
 from ...model.config import HostConfig
+from ...model.description import description_of
 from ...model.release import Identity, Named, OwnedFile, StoredRelease
 from ...provision.build.launch import cuda_runtime, launch
-from ...sglang import share, startup
+from ...sglang import labels, share, startup
 from ...sglang.flags import to_argv
 from ...sglang.hicache import tier
 from ...sglang.keys import key_file
@@ -45,6 +46,7 @@ def engine_flags(folder: Path, candidate: Candidate, port: int) -> dict[str, Any
     release = candidate.identity
     args = {**startup.placed(release, port, str(folder / "config.yaml")), **release.args}
     args.update({flag: value for flag, value in release.secrets["args"].items() if flag in args})
+    args.update(labels.by_caller(description_of(candidate.build), args, release.env))
     args.update(startup.companions(release, pinned_paths(release)))
     for flag, file in candidate.service["files"].items():
         args[flag] = str(folder / f"{flag}{Path(file['name']).suffix}")

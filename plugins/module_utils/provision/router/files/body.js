@@ -154,4 +154,4 @@ function findModel(body, done) {
     findGap(body, clock, gap => gap ? landAt(body, gap.to, clock, landed => walkOn(gap, landed)) : walkOn(null));
 }
 
-export default {findModel};
+export default {findModel, inTurns};

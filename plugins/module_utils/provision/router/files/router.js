@@ -1,69 +1,33 @@
 // Written by hearth.sglang. Changes are undone by the next run.
-import crypto from 'crypto';
-import fs from 'fs';
 import scan from 'body.js';
+import callers from 'callers.js';
+import errors from 'errors.js';
+import state from 'state.js';
 
 const LARGE_BODY = 1048576;
 const LONGEST_ALIAS = 4096;
 // A client that sends no name is no browser.
 const LOOPBACK_NAME = /^(|([a-z0-9_-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])$/;
-
-function own(object, name) {
-    return Object.prototype.hasOwnProperty.call(object, name) ? object[name] : undefined;
-}
-
-function readIfThere(path) {
-    try {
-        return fs.readFileSync(path, 'utf8');
-    } catch (error) {
-        if (error.code === 'ENOENT') return '';
-        throw error;
-    }
-}
-
-function readTable(r) {
-    return JSON.parse(readIfThere(r.variables.hearth_table) || 'null');
-}
-
-function isOutOfService(r) {
-    return readIfThere(r.variables.hearth_out_of_service) !== '';
-}
+const own = state.own, readTable = state.readTable, refuse = errors.refuse;
 
 // Whether callers of the alias, or with none of any alias, are to go to another host. This one still serves them.
 function isOut(r, alias) {
-    const draining = JSON.parse(readIfThere(r.variables.hearth_draining) || '{"aliases": []}').aliases;
-    return isOutOfService(r) || (alias ? draining.includes(alias) : draining.length > 0);
-}
-
-function refuse(r, status, code, message) {
-    const type = status < 500 ? 'invalid_request_error' : 'server_error';
-    r.return(status, JSON.stringify({error: {message, type, param: null, code}}));
+    const draining = JSON.parse(state.readIfThere(r.variables.hearth_draining) || '{"aliases": []}').aliases;
+    return state.isOutOfService(r) || (alias ? draining.includes(alias) : draining.length > 0);
 }
 
 function refuseUnrouted(r) {
     refuse(r, 503, 'no_routes', 'This host is not serving yet. Try again shortly.');
 }
 
+function aliasesOf(r, table) {
+    return callers.usable(r, Object.keys(table.routes)).sort();
+}
+
 function refuseUnknown(r, alias, table) {
-    const known = Object.keys(table.routes).sort().join(', ') || 'none';
-    refuse(r, 404, 'model_not_found', `The model '${alias}' does not exist. Models here: ${known}.`);
-}
-
-function readKeys(r) {
-    return JSON.parse(fs.readFileSync(r.variables.hearth_keys, 'utf8'));
-}
-
-function digestOfKey(r) {
-    const bearer = /^Bearer +(\S+)$/i.exec(r.headersIn['Authorization'] || '');
-    return crypto.createHash('sha256').update(bearer ? bearer[1] : r.headersIn['X-Api-Key'] || '').digest('hex');
-}
-
-// Who is calling: "local", "anyone", or a key's digest. Empty, also after any exception, means refused.
-function caller(r) {
-    const keys = readKeys(r), digest = digestOfKey(r);
-    if (digest === keys.local) return 'local';
-    if (keys.clients.length === 0) return 'anyone';
-    return keys.clients.includes(digest) ? digest : '';
+    const known = aliasesOf(r, table).join(', ') || 'none';
+    const message = `The model '${alias}' does not exist, or is not open to this key. Models here: ${known}.`;
+    refuse(r, 404, 'model_not_found', message);
 }
 
 // With no keys, any web page that a browser on this host shows could call the router: by a name of the page's own that
@@ -72,11 +36,7 @@ function welcome(r) {
     if (r.remoteAddress === 'unix:') return 'yes';  // an upload that comes in again from the spool
     const origin = r.headersIn['Origin'], itself = `${r.variables.scheme}://${r.headersIn['Host']}`;
     const isFriend = origin === undefined || origin === itself || r.variables.hearth_origin;
-    return (isFriend && LOOPBACK_NAME.test(r.variables.host || '')) || readKeys(r).clients.length > 0 ? 'yes' : '';
-}
-
-function admin(r) {
-    return (readKeys(r).admins || []).includes(digestOfKey(r)) ? 'yes' : '';
+    return (isFriend && LOOPBACK_NAME.test(r.variables.host || '')) || callers.hasKeys(r) ? 'yes' : '';
 }
 
 function large(r) {
@@ -115,13 +75,13 @@ function infer(r) {
 function dispatch(r, alias) {
     const table = readTable(r);
     if (!table) return refuseUnrouted(r);
-    const route = own(table.routes, alias);
-    if (route === undefined) return refuseUnknown(r, alias, table);
+    if (!aliasesOf(r, table).includes(alias)) return refuseUnknown(r, alias, table);
+    r.variables.hearth_alias = encodeURIComponent(alias);
+    const route = table.routes[alias];
     if (route) return send(r, alias, route);
     if (!(table.held || []).includes(alias)) {
         return refuse(r, 503, 'model_unavailable', `The model '${alias}' is not running now. Try again shortly.`);
     }
-    r.variables.hearth_alias = encodeURIComponent(alias);
     r.internalRedirect('@hold');
 }
 
@@ -147,6 +107,7 @@ function send(r, alias, route) {
     aimAt(r, route);
     r.variables.hearth_release = route.release;
     r.variables.hearth_model = JSON.stringify(isAdapter ? `${route.served_name}:${alias}` : route.served_name);
+    r.variables.hearth_labels = callers.labels(r);
     r.internalRedirect('@engine');
 }
 
@@ -169,9 +130,9 @@ function models(r) {
         return {id, object: 'model', created: 0, owned_by: 'hearth', max_model_len: window, context_length: window};
     }
     const alias = r.uri.slice('/v1/models/'.length);
-    const data = Object.keys(table.routes).sort().map(card);
+    const data = aliasesOf(r, table).map(card);
     if (!alias) return r.return(200, JSON.stringify({object: 'list', data}));
-    if (own(table.routes, alias) === undefined) return refuseUnknown(r, alias, table);
+    if (!aliasesOf(r, table).includes(alias)) return refuseUnknown(r, alias, table);
     r.return(200, JSON.stringify(card(alias)));
 }
 
@@ -192,26 +153,6 @@ function health(r) {
     probe(0);
 }
 
-function label(value) {
-    return JSON.stringify(value);  // names hold no control characters, so both formats escape alike
-}
-
-function hostMetrics(r) {
-    const table = readTable(r) || {routes: {}, engines: {}};
-    const lines = ['# HELP hearth_alias_routed Whether the alias has an owner.', '# TYPE hearth_alias_routed gauge'];
-    Object.keys(table.routes).forEach(function (alias) {
-        lines.push(`hearth_alias_routed{alias=${label(alias)}} ${table.routes[alias] ? 1 : 0}`);
-    });
-    lines.push('# HELP hearth_release_info The release of each service.', '# TYPE hearth_release_info gauge');
-    Object.keys(table.engines).forEach(function (name) {
-        lines.push(`hearth_release_info{service=${label(name)},release=${label(table.engines[name].release)}} 1`);
-    });
-    lines.push('# HELP hearth_out_of_service Whether maintenance has taken the host out of service.');
-    lines.push('# TYPE hearth_out_of_service gauge', `hearth_out_of_service ${isOutOfService(r) ? 1 : 0}`);
-    r.headersOut['Content-Type'] = 'text/plain; version=0.0.4; charset=utf-8';
-    r.return(200, readIfThere(r.variables.hearth_metrics) + readIfThere(r.variables.hearth_cards) + lines.join('\n') + '\n');
-}
-
 function engineMetrics(r) {
     const route = own((readTable(r) || {engines: {}}).engines, r.uri.slice('/metrics/'.length));
     if (!route) return refuse(r, 503, 'service_unavailable', 'No service of that name is running.');
@@ -219,15 +160,4 @@ function engineMetrics(r) {
     r.internalRedirect('@metrics');
 }
 
-// Prometheus's HTTP service discovery: the host, and each service.
-function targets(r) {
-    const here = [r.headersIn['Host']];
-    const services = Object.keys((readTable(r) || {engines: {}}).engines).map(function (service) {
-        return {targets: here, labels: {service, __metrics_path__: `/metrics/${service}`}};
-    });
-    r.return(200, JSON.stringify([{targets: here, labels: {}}].concat(services)));
-}
-
-export default {
-    caller, welcome, admin, large, infer, resume, service, models, health, hostMetrics, engineMetrics, targets,
-};
+export default {welcome, large, infer, resume, service, models, health, engineMetrics};

@@ -1,0 +1,35 @@
+// Written by hearth.sglang. Changes are undone by the next run.
+// Reading the files that say what the router is to do. They are read anew for each request.
+import fs from 'fs';
+
+function own(object, name) {
+    return Object.prototype.hasOwnProperty.call(object, name) ? object[name] : undefined;
+}
+
+// What `act` returns, or undefined if it fails with that code.
+function barring(code, act) {
+    try {
+        return act();
+    } catch (error) {
+        if (error.code === code) return undefined;
+        throw error;
+    }
+}
+
+function readIfThere(path) {
+    return barring('ENOENT', () => fs.readFileSync(path, 'utf8')) || '';
+}
+
+function readTable(r) {
+    return JSON.parse(readIfThere(r.variables.hearth_table) || 'null');
+}
+
+function isOutOfService(r) {
+    return readIfThere(r.variables.hearth_out_of_service) !== '';
+}
+
+function isRunning(pid) {
+    return barring('ENOENT', () => fs.statSync(`/proc/${pid}`)) !== undefined;
+}
+
+export default {own, barring, readIfThere, readTable, isOutOfService, isRunning};
