@@ -18,6 +18,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 class EchoEngine(ThreadingHTTPServer):
     request_queue_size = 256
+    keeps_metrics = True
 
     def __init__(self, name: str = "echo") -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -55,6 +56,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.server.paths.append(self.path)
+        if not self.server.keeps_metrics:
+            self.send_error(404)
+            return
         self._send(f'sglang:num_running_reqs{{model_name="{self.server.name}"}} 3\n', "text/plain; version=0.0.4")
 
     def do_POST(self) -> None:

@@ -8,8 +8,10 @@ from dataclasses import replace
 from ...base.files import FORMAT
 from ...model.machine import Machine
 from ...model.protocol import Caller, Done, SetUp
-from ...serving.change import rewrite, routing
-from ...serving.change.lease import Busy, host_lock, take_over
+from ...serving.change import monitoring, rewrite, routing
+from ...serving.change.lease import Busy, host_lock, load_change, take_over
+from ...serving.generation.state import load_state
+from ...serving.reports.overview import live_generation
 from ..machine import setup
 from ..machine.real import RealMachine
 
@@ -32,10 +34,18 @@ def _install(machine: Machine, caller: Caller, request: SetUp) -> None:
     setup.install(machine.config, agent, request.archive)
     if machine.config.format == FORMAT:
         with suppress(Busy), host_lock(machine, patience=0):
-            routing.refresh(machine)  # new code may describe an engine otherwise
+            _describe_anew(machine)
         return
     migrated = RealMachine(replace(machine.config, format=FORMAT))
     with take_over(migrated, caller.run):
         rewrite.all_records(migrated)
-        routing.refresh(migrated)
+        _describe_anew(migrated)
     setup.install(migrated.config, agent, request.archive)
+
+
+def _describe_anew(machine: Machine) -> None:
+    """New code may tell the router other things about the same engines."""
+    routing.refresh(machine)
+    live = live_generation(load_state(machine), load_change(machine))
+    if live["services"]:
+        monitoring.publish(machine, live)

@@ -1,4 +1,4 @@
-"""Running the gates on what is live. Nothing on the host is changed."""
+"""Running the gates on what is live. Nothing on the host is changed but the metrics."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...model.release import is_follower
 from ...model.specs import KINDS
 from ...model.target import Target
 from ...serving.actions.failure import gate_words
-from ...serving.change import attempt, checks
+from ...serving.change import attempt, checks, monitoring
 from ...serving.change.lease import busy, load_change
 from ...serving.generation.ledger import Ledger
 from ...serving.generation.state import load_state, started
@@ -36,12 +36,13 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
         )
     members = {name: member for name, member in members.items() if not services or name in services}
     record = attempt.new_attempt(machine, "verify", caller, {**live, "services": members}, live["parent"], releases)
-    failures, slow = [], 0
+    failures, dead, slow = [], [], 0
     for name, member in members.items():
         release = releases[member["release"]]
         server = machine.servers.inspect(release)
         if server.state != "running":
             failures.append(f"{name} is {server.state}.")
+            dead.append(name)
         elif not is_follower(release):
             attempt.entry(record, release.id)["notes"] += observed(machine, release.id).get("notes", [])
             records = Ledger(machine, state, releases).baselines(live, name, member)
@@ -61,8 +62,11 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
                         slow += result["gate"] == "speed"
             if machine.servers.inspect(release).invocation != server.invocation:
                 failures.append(f"{name} restarted during its gates.")
+                dead.append(name)
     record.update({"error": "\n".join(failures) or None, "outcome": "failed" if failures else "verified"})
     record["finished"] = machine.clock.time()
+    live_now = live_generation(load_state(machine), load_change(machine))  # another run may have moved on meanwhile
+    monitoring.publish(machine, live_now, record["services"], dead)
     safe = scrub_record(record, attempt.secrets_of(machine, releases))
     return Verified(attempt=safe, failures=failures, only_slow=slow == len(failures))
 
@@ -107,5 +111,4 @@ def prove_rollback(
     result = verify(machine, caller, Verify(request.services), only)
     record = result["attempt"]
     report = attempt.publish(machine, record, "failed" if result["failures"] else "verified")
-    attempt.publish_metrics(machine, record)
     return {**report, "failures": result["failures"], "only_slow": result["only_slow"]}

@@ -10,21 +10,18 @@ from .places import Places, write_for_router
 
 
 def write_metrics(layout: Layout, facts: Mapping[str, Any]) -> None:
-    """Replace the generation and gate results that /metrics shows. Of a gate listed twice, the later run counts."""
-    runs = sorted(facts.get("gates") or [], key=lambda run: run.get("time") or 0)
-    last = {f'{{service="{_label(run["service"])}",gate="{_label(run["gate"])}"}}': run for run in runs}
+    """Replace the generation, its aliases and the results of its gates, as /metrics shows them."""
+    wanted = {f'{{alias="{_label(alias)}"}}': 1 for alias in facts["aliases"]}
+    passed, blocking, times = {}, {}, {}
+    for run in facts["gates"]:
+        labels = f'{{service="{_label(run["service"])}",gate="{_label(run["gate"])}"}}'
+        passed[labels], blocking[labels], times[labels] = int(run["passed"]), int(run["blocking"]), run["time"]
     lines = [
-        *_gauge("hearth_generation", "The committed generation.", {"": facts.get("generation") or 0}),
-        *_gauge(
-            "hearth_gate_passed",
-            "Whether the gate passed when it last ran.",
-            {labels: int(bool(run["passed"])) for labels, run in last.items()},
-        ),
-        *_gauge(
-            "hearth_gate_timestamp_seconds",
-            "When the gate last ran.",
-            {labels: run.get("time") or 0 for labels, run in last.items()},
-        ),
+        *_gauge("hearth_generation", "The generation that serves.", {"": facts["generation"]}),
+        *_gauge("hearth_alias_wanted", "An alias of a service that is meant to run.", wanted),
+        *_gauge("hearth_gate_passed", "Whether the release that serves passed the gate when it last ran.", passed),
+        *_gauge("hearth_gate_blocking", "Whether a failure of the gate refuses a release.", blocking),
+        *_gauge("hearth_gate_timestamp_seconds", "When the gate last ran.", times),
     ]
     write_for_router(Places.of(layout).metrics, "\n".join(lines) + "\n")
 

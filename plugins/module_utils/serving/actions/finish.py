@@ -10,7 +10,7 @@ from ...model.attempt import Outcome
 from ...model.machine import Machine
 from ...model.protocol import Report
 from ...model.release import AdoptedServer, Release, StoredRelease
-from ..change import attempt
+from ..change import attempt, monitoring
 from ..change.interruption import note_interruption
 from ..change.lease import clear_change, save_change
 from ..change.loading import last_loaded
@@ -46,7 +46,9 @@ def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) ->
         change.attempt["error"] = "\n".join(unproven)
     outcome = _outcome(change, is_proven=not unproven)
     report = attempt.publish(machine, change.attempt, outcome, keep=not _repeats_a_failure(machine, change))
-    attempt.publish_metrics(machine, change.attempt)
+    # The gates of a change that was given up judged other releases, or asked other things of these.
+    judged = change.attempt["services"] if outcome == "committed" else []
+    monitoring.publish(machine, load_state(machine).current, judged)
     retry = note_end(machine, change)
     clear_change(machine)
     if retry:
@@ -167,5 +169,6 @@ def hold_for_approval(machine: Machine, change: Change) -> Report:
     change.pending = True
     change.done += 1
     report = attempt.publish(machine, change.attempt, "pending")
+    monitoring.publish(machine, change.target, change.attempt["services"])
     save_change(machine, change, change.approval_expiry)
     return report

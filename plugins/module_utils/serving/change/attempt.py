@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TypedDict, cast
+from typing import cast
 
 from ...base.errors import HearthError
 from ...base.records import read_dispensable
@@ -150,39 +150,3 @@ def close_abandoned(machine: Machine, attempt: Attempt, reason: str) -> None:
     attempt["error"] = attempt["error"] or reason
     note_interruption(machine, attempt["run"])
     publish(machine, attempt, "failed")
-
-
-def publish_metrics(machine: Machine, attempt: Attempt) -> None:
-    """Give the router the committed generation, and each gate's last result, whichever attempt ran it."""
-    current = load_state(machine).current
-    path = machine.layout.state / "last-gates.json"
-    stored = read_dispensable(machine.disk, path) or {}
-    last: dict[str, _LastResult] = {}
-    for key, row in stored.get("gates", {}).items():
-        if row["service"] in current["services"]:
-            last[key] = row
-    last.update(_results(attempt, machine.clock.time()))
-    with suppress(OSError):
-        facts = {"generation": current["number"], "gates": list(last.values())}
-        machine.router.write_metrics(machine.layout, facts)
-        machine.disk.write_record(path, {"gates": last})
-
-
-class _LastResult(TypedDict):
-    service: str
-    gate: str
-    passed: bool  # at every stage
-    time: float
-
-
-def _results(attempt: Attempt, now: float) -> dict[str, _LastResult]:
-    found: dict[str, _LastResult] = {}
-    for service in attempt["services"]:
-        for gate in service["gates"]:
-            if gate["status"] == "not_applicable":
-                continue
-            key = f"{service['name']} {gate['gate']}"
-            found.setdefault(key, _LastResult(service=service["name"], gate=gate["gate"], passed=True, time=now))
-            if not gate["passed"]:
-                found[key]["passed"] = False
-    return found

@@ -96,13 +96,3 @@ def test_an_upgrade_reloads_the_router_and_does_not_restart_it(settings, stamp):
     assert [wanted(**changes).action(stamp) for changes in ({}, {"port": 9})] == ["reload", "restart"]
     now = wanted().stamp
     assert [wanted(**changes).action(now) for changes in ({}, {"hold_timeout": 9})] == [None, "reload"]
-
-
-def test_the_later_run_of_a_gate_counts(layout):
-    runs = [{"service": "a", "gate": "json", "passed": time == 1, "time": time} for time in (2, 1)]
-    api.write_metrics(layout, {"generation": 3, "gates": runs})
-    assert [line for line in Places.of(layout).metrics.read_text().splitlines() if line[0] != "#"] == [
-        "hearth_generation 3",
-        'hearth_gate_passed{service="a",gate="json"} 0',
-        'hearth_gate_timestamp_seconds{service="a",gate="json"} 2',
-    ]

@@ -63,3 +63,21 @@ def test_setting_keys_never_opens_the_router(layout):
 def test_setting_keys_leaves_a_host_with_no_router_alone(tmp_path):
     assert api.set_keys(Layout(state=tmp_path, run=tmp_path / "run"), BEFORE, False) == (False, [])
     assert not list(tmp_path.iterdir())
+
+
+def test_the_plan_gives_the_names_of_keys(layout):
+    chat = {"name": "chat", "key": "c"}
+    assert notices(layout, api_keys=[chat, "b", "a", {"name": "batch", "key": "d"}]) == [
+        "KEYS: Key 4 of router_api_keys (batch) is added.",
+        "KEYS: Key 1 of router_api_keys (chat) gets another name, other aliases or another limit.",
+    ]
+
+
+def test_a_failed_run_can_take_an_alias_from_a_key_but_not_give_one(layout):
+    def allow(**grant):
+        return api.set_keys(layout, {**BEFORE, "api_keys": [{"name": "chat", "key": "c", **grant}, "b", "a"]}, False)[0]
+
+    changed = [allow(aliases=["x", "y"]), allow(), allow(aliases=["x"]), allow(aliases=["x", "y"])]
+    assert changed == [True, False, True, False]
+    api.set_keys(layout, {}, False)
+    assert json.loads(Places.of(layout).keys.read_text())["callers"] == [{"name": "chat", "aliases": ["x"]}, {}, {}]

@@ -10,10 +10,9 @@ const LONGEST_ALIAS = 4096;
 const LOOPBACK_NAME = /^(|([a-z0-9_-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])$/;
 const own = state.own, readTable = state.readTable, refuse = errors.refuse;
 
-// Whether callers of the alias, or with none of any alias, are to go to another host. This one still serves them.
-function isOut(r, alias) {
-    const draining = JSON.parse(state.readIfThere(r.variables.hearth_draining) || '{"aliases": []}').aliases;
-    return state.isOutOfService(r) || (alias ? draining.includes(alias) : draining.length > 0);
+// Whether callers are to go to another host. This one still serves them.
+function isOut(r) {
+    return state.isOutOfService(r) || state.readIfThere(r.variables.hearth_draining) !== '';
 }
 
 function refuseUnrouted(r) {
@@ -140,7 +139,7 @@ function models(r) {
 function health(r) {
     const table = readTable(r) || {routes: {}};
     const alias = r.uri.slice('/health/'.length);
-    if (isOut(r, alias)) return refuse(r, 503, 'out_of_service', 'This host is out of service. Use another.');
+    if (isOut(r)) return refuse(r, 503, 'out_of_service', 'This host is out of service. Use another.');
     const routes = (alias ? [own(table.routes, alias)] : Object.values(table.routes)).filter(Boolean);
     function probe(index) {
         if (index === routes.length) return refuse(r, 503, 'model_unavailable', 'No engine is serving this.');
