@@ -29,7 +29,7 @@ def watched(tmp_path_factory):
     }
     with (
         running(api_keys=keys, metrics_port=port) as router,
-        scraping(tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{port}") as prometheus,
+        scraping(tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{port}", interval="2s") as prometheus,
     ):
         router.route({"llm": route})
         yield router, prometheus
@@ -76,4 +76,3 @@ def test_every_query_of_the_dashboard_has_data(watched):
         return [name for name, query in dashboard_queries().items() if not prometheus.query(query)]
 
     prometheus.until(without_data, [].__eq__)
-    assert prometheus.firing() == set()

@@ -59,18 +59,18 @@ class Prometheus:
 
 
 @contextmanager
-def scraping(folder, *hosts, pace=30):
-    """The rules' waits and windows of minutes are `pace` times as short."""
+def scraping(folder, *hosts, interval="500ms"):
+    """The rules' waits and windows of minutes are 30 times as short."""
     config = yaml.safe_load((SHIPPED / "prometheus.yml").read_text())
     config["global"] = {"evaluation_interval": "500ms"}
     config["scrape_configs"][0].update(
-        scrape_interval="500ms",
+        scrape_interval=interval,
         static_configs=[{"targets": list(hosts)}],
         http_sd_configs=[{"url": f"http://{host}/targets", "refresh_interval": "1s"} for host in hosts],
     )
     (folder / "prometheus.yml").write_text(json.dumps(config))
     rules = (SHIPPED / "alerts.yml").read_text()
-    rules = re.sub(r"\b(\d+)m\b", lambda found: f"{int(found[1]) * 60 // pace}s", rules)
+    rules = re.sub(r"\b(\d+)m\b", lambda found: f"{int(found[1]) * 2}s", rules)
     (folder / "alerts.yml").write_text(rules)
     prometheus = Prometheus()
     command = ["prometheus", f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/db"]
