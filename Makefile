@@ -6,7 +6,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults pair versions vision pooling gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision pooling gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -41,6 +41,9 @@ simulate: setup ## 10,000 sequences on a simulated host (no root); OPTIONS="--se
 
 faults: test-packages ## The whole fault matrix (root)
 	@$(SUDO) env PATH="$(CURDIR)/.venv/bin:$$PATH" PYTHONPATH="$(CURDIR)/collections:$(CURDIR)" $(PY) tests/faults/matrix.py --all
+
+alerts: test-packages ## The alert rules against real faults on a test host (root)
+	@$(SUDO) $(PY) -m pytest -v tests/alerts
 
 pair: test-packages ## One real model across two hosts with no route out (root, large downloads)
 	@$(SUDO) $(PY) -m pytest -v tests/pair
