@@ -31,7 +31,7 @@ ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
     "health": (
         "Prove that a server runs the right model and answers rightly",
         "Checks identity, context length, a known answer, a burst with every answer checked, prose, default sampling, "
-        "stop strings, the shapes of a message, and that the engine did not restart meanwhile.",
+        "stop strings, the shapes of a message, a long reply, a cached prefix, and that the engine did not restart.",
         {"context_length": 262144, "concurrency": 8},
     ),
     "embedding": (
@@ -46,7 +46,7 @@ ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "tool_calls": (
         "Prove that a server's tool calls are right",
-        "Runs 23 cases, streamed and not, on tool choice, parallel calls, exact arguments, tool results and thinking.",
+        "Runs 24 cases, streamed and not, on tool choice, parallel calls, exact arguments, tool results and thinking.",
         {"waive": {"ids-across-turns": "Our agents never trim their history."}},
     ),
     "json": (
@@ -69,6 +69,21 @@ ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
         "Prove that a server's Responses API works",
         "Checks plain and streamed text, instructions, tools, and that no reasoning is in the answer.",
         {"select": ["plain", "streamed", "tool"]},
+    ),
+    "messages": (
+        "Prove that a server's Messages API works",
+        "Checks plain and streamed text, a system prompt, tools and counting tokens, in Anthropic's form.",
+        {"select": ["plain", "streamed", "tool"]},
+    ),
+    "completions": (
+        "Prove that a server's routes for plain text work",
+        "Checks completions, streamed and not, scores, and that a text comes back from its tokens.",
+        {"select": ["plain", "streamed"]},
+    ),
+    "evals": (
+        "Score a server on your own conversations",
+        "Asks each case of a JSON Lines file, and reports the share that is right.",
+        {"file": "/srv/evals/support.jsonl", "min_score": 0.9},
     ),
     "admission": (
         "Prove that a server refuses what lies beyond its limits",
@@ -103,6 +118,10 @@ ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
         "Runs each command as the task's user. It must end with status 0 and print its sentinel on a line of its own.",
         {"cases": [{"name": "agent", "command": ["my-agent", "Reply with exactly READY"], "sentinel": "READY"}]},
     ),
+}
+ADDED = {
+    **dict.fromkeys(("adapters", "embedding", "rerank"), "0.2.0"),
+    **dict.fromkeys(("messages", "completions", "evals", "fidelity"), "0.3.0"),
 }
 # ansible-core 2.19 takes no return values from a fragment.
 RETURN = """\
@@ -218,8 +237,8 @@ def _module(gate: str) -> str:
     documentation = {
         "module": f"accept_{gate}",
         "short_description": short,
-        "version_added": "0.2.0" if gate in ("adapters", "embedding", "rerank") else "0.1.0",
-        "description": [long],
+        "version_added": ADDED.get(gate, "0.1.0"),
+        "description": [long, f"Its cost: {catalog.find(gate).cost}"],
         "extends_documentation_fragment": [f"hearth.sglang.{name}" for name in fragments],
         **({"attributes": {"check_mode": CLIENT_CHECK_MODE}} if gate == "client" else {}),
         "options": {name: entry for name, entry in options.items() if entry},
@@ -257,7 +276,13 @@ def _reference() -> str:
     lines += ["", "## Requests", "", f"Most gates take all of these. {takers}", *head]
     lines += _rows(REQUESTS)
     for gate in map(catalog.find, catalog.GATES):
-        lines += ["", f"## {gate.name}", "", f"Timeout {gate.timeout:g} s. Stages: {', '.join(gate.stages)}.", *head]
+        lines += [
+            "",
+            f"## {gate.name}",
+            "",
+            f"Timeout {gate.timeout:g} s. Stages: {', '.join(gate.stages)}. Cost: {gate.cost}",
+            *head,
+        ]
         lines += _rows({name: option for name, option in gate.options.items() if name not in REQUESTS})
     return "\n".join(lines) + "\n"
 

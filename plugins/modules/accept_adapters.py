@@ -11,6 +11,7 @@ version_added: 0.2.0
 description:
   - Asks the base model and each adapter the same, twice. SGLang is asked for MODEL:ADAPTER, and with
     routed a server is asked for the adapter's name alone.
+  - 'Its cost: 4 to 16 replies of 64 tokens for each adapter.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Sends one image too many, a video and an over-long prompt. Each must be refused, and the server must
     live.
+  - 'Its cost: Up to 6 requests, most of which must be refused.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Evicts prompts from the device and replays them. The gate fails without a hit on the host tier. It
     pushes other callers' prefixes out of the cache.
+  - 'Its cost: More prompt tokens than the KV pool holds, and 8 prompts of 4,096.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

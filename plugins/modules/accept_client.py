@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Runs each command as the task's user. It must end with status 0 and print its sentinel on a line of
     its own.
+  - 'Its cost: What your programs send.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

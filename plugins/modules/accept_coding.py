@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Runs the model's Python in a seccomp sandbox with no network and no files, and with time and memory
     limits. Where there is no such sandbox, the code is not run and the gate fails.
+  - 'Its cost: 4 short requests, side by side.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -32,6 +33,14 @@ options:
       - unique
       - is-prime
     choices: *all
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
   cpu_seconds:
     description: Processor time for one function's tests.
     type: int

@@ -11,6 +11,7 @@ version_added: 0.2.0
 description:
   - Checks their shape and values, that a text gets one vector alone, in a batch and again, and known
     rankings.
+  - 'Its cost: About 20 requests of a few short texts.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

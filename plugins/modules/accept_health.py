@@ -10,7 +10,9 @@ short_description: Prove that a server runs the right model and answers rightly
 version_added: 0.1.0
 description:
   - Checks identity, context length, a known answer, a burst with every answer checked, prose, default
-    sampling, stop strings, the shapes of a message, and that the engine did not restart meanwhile.
+    sampling, stop strings, the shapes of a message, a long reply, a cached prefix, and that the engine
+    did not restart.
+  - 'Its cost: Up to 40 short requests in the burst, 16 others, and one reply of 1,024 tokens.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -37,7 +39,8 @@ options:
   timeout:
     default: 300.0
   concurrency:
-    description: Requests at a time in the burst. Without it, the declared concurrency, or else 4.
+    description: Requests at a time in the burst. Without it, the declared concurrency, or else the engine's,
+      up to 32.
     type: int
   select:
     description: The cases on ordinary chat requests to run. Without it, all but developer-role. The others
@@ -48,7 +51,17 @@ options:
       - accents
       - stop-string
       - message-shapes
+      - long-reply
+      - cached-prefix
       - developer-role
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
   soak_seconds:
     description: Keep the burst going for this long.
     type: float

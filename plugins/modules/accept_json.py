@@ -10,6 +10,7 @@ short_description: Prove that a server's constrained JSON is valid and right
 version_added: 0.1.0
 description:
   - Asks for JSON under several schemas, streamed and not, and compares each reply with the exact value.
+  - 'Its cost: 12 short requests, side by side.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -34,6 +35,14 @@ options:
       - json-object
       - thinking-on
     choices: *all
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
   cases:
     suboptions:
       name:

@@ -10,6 +10,7 @@ short_description: Prove that a reranker gives sound scores
 version_added: 0.2.0
 description:
   - Checks their shape and order, that a text gets one score alone, in a batch and again, and known rankings.
+  - 'Its cost: About 20 requests of a few short texts.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

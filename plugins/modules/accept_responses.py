@@ -10,6 +10,7 @@ short_description: Prove that a server's Responses API works
 version_added: 0.1.0
 description:
   - Checks plain and streamed text, instructions, tools, and that no reasoning is in the answer.
+  - 'Its cost: 8 short requests, side by side.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -32,6 +33,18 @@ options:
       - tool-result
       - reasoning
     choices: *all
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
+  optional:
+    description: True leaves out the cases on a feature that the server lacks. An inventory's default
+      gates have it.
+    type: bool
 """
 
 EXAMPLES = r"""

@@ -11,6 +11,8 @@ version_added: 0.1.0
 description:
   - Hides exact codes at several depths and lengths, sized by the server's count, in prompts that no cache
     holds.
+  - 'Its cost: 3 prompts of each length, side by side. The longest fill the context, and take most of
+    the time.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -25,8 +27,8 @@ options:
   timeout:
     default: 1800.0
   lengths:
-    description: Prompt sizes in tokens. Without it 2000, 16000 and 108000, or as much as the context
-      holds.
+    description: Prompt sizes in tokens. Without it the whole context, and 2000, 16000 and 108000 where
+      they are less.
     type: list
     elements: int
   depths:
@@ -41,6 +43,14 @@ options:
     description: Other codes in the text, which must not be given.
     type: int
     default: 2
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
 """
 
 EXAMPLES = r"""

@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Reports medians of first token, prefill, decode and end to end at a stated shape. With a concurrency,
     it also reports the throughput of that many callers.
+  - 'Its cost: 6 prompts of 4,096 tokens, one after another, with replies of up to 256.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate

@@ -9,8 +9,9 @@ module: accept_tool_calls
 short_description: Prove that a server's tool calls are right
 version_added: 0.1.0
 description:
-  - Runs 23 cases, streamed and not, on tool choice, parallel calls, exact arguments, tool results and
+  - Runs 24 cases, streamed and not, on tool choice, parallel calls, exact arguments, tool results and
     thinking.
+  - 'Its cost: 60 short requests, side by side, and 3 more for each wrong call.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -43,6 +44,7 @@ options:
       - nested
       - composed-schema
       - escapes
+      - hyphens-in-name
       - no-arguments
       - tool-result
       - tool-error
@@ -52,6 +54,18 @@ options:
       - indented-lines
       - json-stays-text
       - result-in-parts
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
+  optional:
+    description: True leaves out the cases on a feature that the server lacks. An inventory's default
+      gates have it.
+    type: bool
   expect_reasoning:
     description: The model has a thinking switch, so reasoning must come with it on and not with it off.
     type: bool

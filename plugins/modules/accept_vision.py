@@ -10,6 +10,7 @@ short_description: Prove that a model reads images
 version_added: 0.1.0
 description:
   - Runs six generated cases three times, with OCR and an ordered comparison of two images.
+  - 'Its cost: 18 short requests with small pictures, side by side.'
 extends_documentation_fragment:
   - hearth.sglang.common
   - hearth.sglang.gate
@@ -33,6 +34,18 @@ options:
       - ocr
       - two-images
     choices: *all
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
+  optional:
+    description: True leaves out the cases on a feature that the server lacks. An inventory's default
+      gates have it.
+    type: bool
   repeats:
     description: How often each built-in case runs, with another picture each time.
     type: int

@@ -22,6 +22,7 @@ def service(name="chat", served="v1", gpu=0, faults="", **keys):
     """A service on the engine double. `served` tells its answers apart."""
     env = {**({"DOUBLE_FAULTS": faults} if faults else {}), **keys.pop("env", {})}
     gates = {"retrieval": {"skip": "Not the subject here."}, "speed": {"skip": "Not the subject here."}}
+    gates["health"] = {"max_tokens": 256}  # which spares the wait for a long reply
     return {
         "name": name,
         "model": "test/small",

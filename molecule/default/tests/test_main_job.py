@@ -153,7 +153,7 @@ def test_rollback_needs_no_services_in_the_inventory(site, machine):
     with Load(machine, "llm.primary") as load:
         outcome = site.run("rollback")
     assert (load.failures, load.answerers) == ([], {"v1", "v2"})
-    assert re.search(r"chat +tool_calls +passed 23/23", outcome.output)
+    assert re.search(r"chat +tool_calls +passed 24/24", outcome.output)
     assert machine.state["committed"] == 1
 
 

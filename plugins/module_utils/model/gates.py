@@ -17,12 +17,15 @@ class Exchange(TypedDict):
     content: str
     calls: str
     finish: str
+    written: str  # by the model, before any parser; only in a case that did not pass
 
 
 class _CaseDetails(TypedDict, total=False):
     seconds: float
     transcript: list[Exchange]
     slower: bool  # it failed by a measured speed, and not by an error
+    limit: bool  # it did not pass, by the model's own mistake, and blocks nothing
+    key: str  # by which a later release is held to its outcome, if one is
 
 
 class CaseResult(_CaseDetails):
@@ -38,6 +41,7 @@ class CaseResult(_CaseDetails):
 class _GateDetails(TypedDict, total=False):
     stage: Stage  # set by whoever chose the target
     left_out: list[str]  # the lines of `msg` that name cases which do not apply
+    remarks: list[str]  # other lines of `msg` that a summary must show
 
 
 class GateResult(_GateDetails):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .baseline import Baseline
+from .fidelity import Yardsticks
 
 
 @dataclass(frozen=True)
@@ -24,4 +25,6 @@ class Target:
     baseline: Mapping[str, float] | None = None  # the metrics of an earlier run of the speed gate
     records: Sequence[Baseline] = ()  # those of earlier generations
     accept_slower: str | None = None  # the reason why it may be slower than either
+    answers: Mapping[str, bool] = field(default_factory=dict)  # whether an earlier release passed each case
+    fidelity: Yardsticks = field(default_factory=Yardsticks)
     bandwidth_limit: float | None = None  # decode tok/s that memory bandwidth allows

@@ -16,6 +16,7 @@ HOST_POOL = "`hicache-size`"
 RANKS = "`tp-size`"
 CARD_BUDGET = "mem-fraction-static"
 
+NO_PREFIX_CACHE = "`disable-radix-cache`"
 WHOLE_PROMPTS = "`disable-radix-cache` and `chunked-prefill-size: -1`"
 ONLY_NCCL = "`disable-custom-all-reduce: true`"
 SAMPLE_ARGS = "{disable-overlap-schedule: true}"

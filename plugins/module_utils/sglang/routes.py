@@ -6,12 +6,14 @@ from .traits import Trait
 
 # These two take no key.
 HEALTH, METRICS = "/health", "/metrics"
-RERANK, TOKENIZE = "/v1/rerank", "/tokenize"
-_SCORE = "/v1/score"
-_GENERATING = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
-_WITHOUT_WEIGHTS = ("/v1/messages/count_tokens", "/v1/tokenize", "/v1/detokenize", TOKENIZE, "/detokenize")
+RERANK, SCORE = "/v1/rerank", "/v1/score"
+TOKENIZE, DETOKENIZE = "/tokenize", "/detokenize"
+COMPLETIONS, RESPONSES = "/v1/completions", "/v1/responses"
+MESSAGES, COUNT_TOKENS = "/v1/messages", "/v1/messages/count_tokens"
+_GENERATING = ("/v1/chat/completions", COMPLETIONS, RESPONSES, MESSAGES)
+_WITHOUT_WEIGHTS = (COUNT_TOKENS, "/v1/tokenize", "/v1/detokenize", TOKENIZE, DETOKENIZE)
 # Only these reach an engine. Each takes a JSON body with `model`.
-FOR_CALLERS = (*_GENERATING, "/v1/embeddings", RERANK, _SCORE, "/v1/classify", *_WITHOUT_WEIGHTS)
+FOR_CALLERS = (*_GENERATING, "/v1/embeddings", RERANK, SCORE, "/v1/classify", *_WITHOUT_WEIGHTS)
 
 
 def refused_paths(version: str | None, kind: str) -> list[str]:
@@ -21,12 +23,12 @@ def refused_paths(version: str | None, kind: str) -> list[str]:
     """
     if not Trait.DIES_OF_MIXED_SCORING.of(version):
         return []
-    return {"chat": [_SCORE, RERANK], "rerank": list(_GENERATING)}.get(kind, [])
+    return {"chat": [SCORE, RERANK], "rerank": list(_GENERATING)}.get(kind, [])
 
 
 def adapter_paths(version: str | None) -> list[str]:
     """Where it applies the adapter that `model` names, or uses no weights. Elsewhere the base model would answer."""
-    paths = ["/v1/chat/completions", "/v1/completions", "/v1/messages", "/v1/embeddings", *_WITHOUT_WEIGHTS]
+    paths = ["/v1/chat/completions", COMPLETIONS, MESSAGES, "/v1/embeddings", *_WITHOUT_WEIGHTS]
     if Trait.SCORES_WITH_ADAPTERS.of(version):
-        paths.append(_SCORE)
+        paths.append(SCORE)
     return paths

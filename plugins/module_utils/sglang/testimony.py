@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from .routes import TOKENIZE
+from .resolved.settings import pick
+from .routes import DETOKENIZE, SCORE, TOKENIZE, refused_paths
 
 Samples = list[tuple[str, str, float]]  # Prometheus's name, labels and value
 
 # With this in a request, the reply says from which tier its cached tokens came.
 ASK_FOR_TIERS = {"return_cached_tokens_details": True}
-TIERS_IN_REPLY = ("sglext", "cached_tokens_details")
+# With these, it has the token ids of the prompt and of what the model wrote. Older versions ignore them.
+ASK_FOR_IDS = {"return_input_ids_in_sglext": True, "return_output_ids_in_sglext": True}
+EXTENSION, TIERS, PROMPT_IDS, OUTPUT_IDS = "sglext", "cached_tokens_details", "input_ids", "output_ids"
+ASK_FOR_COMPLETION_IDS = {"return_token_ids": True}
+COMPLETION_IDS = ("prompt_token_ids", "token_ids")
 PROMPT_COUNTER = "sglang:prompt_tokens_total"
 NO_IMAGES = "has_image_understanding is false in /model_info"
 _HOST_TIERS = ('cache_source="host"', 'cache_source="storage')
@@ -20,6 +26,16 @@ _HOST_TIERS = ('cache_source="host"', 'cache_source="storage')
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
+
+
+def forcing(text: str) -> dict[str, str]:
+    """The fields of a chat request that make the model write this text, which still passes through the parsers."""
+    return {"ebnf": f"root ::= {json.dumps(text, ensure_ascii=False)}"}
+
+
+def scoring(query: str, item: str, labels: Sequence[int]) -> dict[str, Any]:
+    """The fields that ask how likely each label is to follow the query and the item."""
+    return {"query": query, "items": [item], "label_token_ids": labels, "apply_softmax": True}
 
 
 class Testimony:
@@ -34,6 +50,10 @@ class Testimony:
 
     def _settings(self) -> dict[str, Any]:
         return self._ask("/server_info", None)
+
+    @cached_property
+    def _resolved(self) -> dict[str, Any]:
+        return pick(self._settings(), {})
 
     def _metric(self, name: str) -> list[float]:
         return [value for found, _labels, value in self._samples() if found == name]
@@ -52,6 +72,32 @@ class Testimony:
 
     def denies_a_host_tier(self) -> bool:
         return self._settings().get("enable_hierarchical_cache") is False
+
+    def denies_tool_calls(self) -> bool:
+        return self._resolved.get("tool_call_parser", "") is None
+
+    def may_score(self) -> bool:
+        """Whether it is known to survive a request for scores beside others."""
+        return bool(self._resolved) and SCORE not in refused_paths(self._resolved.get("version"), "chat")
+
+    def most_running(self) -> int | None:
+        """The requests that it works on at once."""
+        return self._resolved.get("max_running_requests")
+
+    def longest_input(self) -> int | None:
+        """It is less than the context where the KV pool is smaller."""
+        return self._resolved.get("max_req_input_len")
+
+    def encode(self, model: str, text: str) -> list[int]:
+        ids = self._ask(TOKENIZE, {"model": model, "prompt": text, "add_special_tokens": False}).get("tokens")
+        return ids if isinstance(ids, list) else []
+
+    def decode(self, model: str, ids: Sequence[Sequence[int]]) -> list[str]:
+        """A text for each list of ids, with its special tokens."""
+        texts = self._ask(DETOKENIZE, {"model": model, "tokens": ids, "skip_special_tokens": False}).get("text")
+        if isinstance(texts, list) and len(texts) == len(ids) and all(isinstance(text, str) for text in texts):
+            return texts
+        return []
 
     def count_tokens(self, model: str, text: str) -> int:
         count = self._ask(TOKENIZE, {"model": model, "prompt": text}).get("count")

@@ -41,6 +41,7 @@ _FIELDS = {
 }
 _CUES = {
     "get_weather": "weather",
+    "maps-mcp__get-weather": "weather",
     "get_time": "time",
     "add_numbers": "add",
     "set_thermostat": "thermostat",
@@ -76,7 +77,8 @@ class Prompt:
     choice: str = "auto"  # auto, none, required or a tool's name
     schema: dict[str, Any] | None = None
     thinking: bool = False
-    earlier_calls: int = 0
+    calls_of_turn: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    forced: str | None = None  # what a grammar makes the model write
     adapter: str | None = None
     stop: list[str] = field(default_factory=list)
     sampled: bool = False

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from .brain import Prompt
+from . import template, vocabulary
+from .brain import Prompt, think
 from .core import Engine, Output, Refusal
 from .eyes import look
 from .prefixes import tokenize
@@ -56,11 +58,13 @@ class Chat:
             if message["role"] == "developer" and "drops_developer" in self.faults:
                 continue
             add_turn(prompt, message["role"], content)
-            prompt.earlier_calls += len(message.get("tool_calls") or ())
+            prompt.calls_of_turn[len(prompt.turns) - 1] = [call["function"] for call in message.get("tool_calls") or ()]
         set_tools(prompt, body)
         form = body.get("response_format") or {}
         if form.get("type") in ("json_schema", "json_object"):
             prompt.schema = form.get("json_schema", {}).get("schema", {})
+        if body.get("ebnf"):  # only a grammar of one literal
+            prompt.forced = json.loads(body["ebnf"].removeprefix("root ::= "))
         prompt.thinking = wants_thinking(self.engine, body)
         stop = body.get("stop") or []
         prompt.stop, prompt.sampled = [stop] if isinstance(stop, str) else stop, body.get("temperature") != 0
@@ -76,9 +80,17 @@ class Chat:
             "prompt_tokens_details": {"cached_tokens": cached} if reported else None,
         }
         tail: dict[str, Any] = {} if "no_usage" in self.faults else {"usage": usage}
+        extension: dict[str, Any] = {}
         if self.body.get("return_cached_tokens_details") and cached and "like_vllm" not in self.faults:
-            tail["sglext"] = {"cached_tokens_details": output.cached}
-        return tail
+            extension["cached_tokens_details"] = output.cached
+        if self._gives("return_input_ids_in_sglext"):
+            extension["input_ids"] = vocabulary.encode(template.shown(output.prompt))
+        if self._gives("return_output_ids_in_sglext"):
+            extension["output_ids"] = [vocabulary.encode(output.written)]
+        return {**tail, "sglext": extension} if extension else tail
+
+    def _gives(self, ids: str) -> bool:
+        return bool(self.body.get(ids)) and self.faults.isdisjoint(("like_vllm", "no_token_ids"))
 
     def whole(self, output: Output) -> dict[str, Any]:
         answer = output.answer
@@ -136,5 +148,28 @@ class Completion(Chat):
         choice = {"index": 0, "text": delta.get("content", ""), "logprobs": None, "finish_reason": finish}
         return {**self.head, "object": "text_completion", "choices": [choice]}
 
+    def _with_ids(self, chunk: dict[str, Any], output: Output) -> dict[str, Any]:
+        if self._gives("return_token_ids"):
+            prompt_ids = vocabulary.encode(output.prompt.text)
+            chunk["choices"][0].update(prompt_token_ids=prompt_ids, token_ids=vocabulary.encode(output.written))
+        return chunk
+
     def whole(self, output: Output) -> dict[str, Any]:
-        return {**self._chunk({"content": output.answer.content}, output.answer.finish), **self._tail(output)}
+        chunk = self._chunk({"content": output.answer.content}, output.answer.finish)
+        return {**self._with_ids(chunk, output), **self._tail(output)}
+
+    def events(self, output: Output) -> Iterator[Event]:
+        for number, (cost, chunk) in enumerate(super().events(output)):
+            yield cost, chunk if number else self._with_ids(chunk, output)
+
+
+def score(engine: Engine, body: dict[str, Any]) -> dict[str, Any]:
+    """The label that the model would write next gets nearly all."""
+    rows = []
+    for item in body["items"]:
+        likeliest = think(Prompt([("user", body["query"] + item)], 1)).content
+        labels = [vocabulary.decode([label]).strip() for label in body["label_token_ids"]]
+        rows.append(
+            [0.99 if label == likeliest and "scores_constant" not in engine.faults else 0.01 for label in labels]
+        )
+    return {"scores": rows, "model": body["model"], "object": "scoring"}

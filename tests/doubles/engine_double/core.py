@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import faults, flags, lora
+from . import faults, flags, lora, template
 from .brain import Answer, Prompt
 from .prefixes import PrefixCache, tokenize
-from .spoil import answer_with, misremember
+from .spoil import answer_with, deliver, misremember
 
 _TEMPLATE_TOKENS, _IMAGE_TOKENS = 8, 64
 
@@ -34,6 +34,8 @@ class Output:
     prompt_tokens: int
     output_tokens: int
     cached: dict[str, int]
+    prompt: Prompt
+    written: str  # before the parsers
 
 
 class Engine:
@@ -93,8 +95,9 @@ class Engine:
     def generate(self, prompt: Prompt) -> Output:
         switches = self.faults
         tokens = tokenize(prompt.text)
-        if "clips_prompt" in switches:
+        if "clips_prompt" in switches and len(tokens) > 1500:
             tokens = tokens[-1500:]
+            prompt.turns = [("user", "".join(tokens))]
         size = len(tokens) + _TEMPLATE_TOKENS + _IMAGE_TOKENS * len(prompt.images)
         self._admit(prompt, size)
         prompt.limit = prompt.limit or min(512, self.context - size)
@@ -108,18 +111,27 @@ class Engine:
             "cache_corrupt_later" in switches and restored
         ):
             answer.content = answer.content and misremember(answer.content)
+        if "prefix_hit_wrong" in switches and cached["device"] > 256:
+            answer.content = "I am not sure what you mean."
         if "cache_breaks_tools" in switches and cached["host"] and answer.calls:
             answer = Answer("The vault is open now.")
         with self.lock:
             own = answer.content
             if "crosstalk" in switches and self.counts["in_flight"] > 1:
                 answer.content = self._last_content
+            if "wide_batch_wrong" in switches and self.counts["in_flight"] >= 16:
+                answer.content = misremember(answer.content)
             self._last_content = own
             for name, amount in {"prompt": size, **cached}.items():
                 self._totals[name] += amount
             if "restarts" in switches:
                 self._seed += 1
-        return Output(answer, size, _cut(answer, prompt.limit), cached)
+        calls = template.calls_as_text(answer.calls)
+        made, written = _cut(answer, prompt.limit), template.written(answer)
+        if calls and not answer.calls:  # it was cut off in one
+            written += "".join(tokenize(calls)[: prompt.limit])
+        deliver(switches, prompt, answer)
+        return Output(answer, size, made, cached, prompt, written)
 
     def adapter(self, body: dict[str, Any]) -> str | None:
         name = lora.chosen(body)
@@ -169,14 +181,16 @@ class Engine:
         info = {**self.settings, "cuda_graph_config": graphs, "random_seed": self._seed}
         if "silent_override" in self.faults:
             info.update(ep_size=8, cuda_graph_config={phase: {"backend": "disabled"} for phase in graphs})
-        running = self.settings["max_running_requests"] or 48
+        state = {"effective_max_running_requests_per_dp": self.settings["max_running_requests"] or 48}
+        if "draft_never_accepted" in self.faults:
+            state["avg_spec_accept_length"] = 1.03
         return {
             **info,
             "launch_command": " ".join(self.argv),
             "status": "ready",
             "max_total_num_tokens": self.device_tokens,
             "max_req_input_len": self.context - 6,
-            "internal_states": [{"effective_max_running_requests_per_dp": running}],
+            "internal_states": [state],
             "version": "0.5.23",
         }
 

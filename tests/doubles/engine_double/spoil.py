@@ -1,4 +1,4 @@
-"""Faults that change what the model says."""
+"""Faults that change what the model writes, and those that change it on its way to the caller."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from . import template
 from .brain import Answer, Prompt, think
 
 _MUSING = "The user asks something simple, so I answer briefly."
@@ -40,15 +41,17 @@ _TEXTS: dict[str, Callable[[str], str]] = {
     "wrong_answer": misremember,
     "hedged_answer": lambda text: f"{text} or {misremember(text)}",
     "loop": lambda text: text + " and so it is" * 12,
+    "stray_script": lambda text: text.replace(" warm ", " \u0442\u0435\u043f\u043b "),
+}
+_TEXTS_ON_THEIR_WAY: dict[str, Callable[[str], str]] = {
     "mojibake": lambda text: text + " \ufffd\ufffd",
     "raw_tokens": lambda text: text.replace(" ", "\u2581"),
     "loses_spaces": lambda text: text.replace(" ", ""),
     "loses_accents": lambda text: text.encode("ascii", "ignore").decode(),
-    "stray_script": lambda text: text.replace(" warm ", " \u0442\u0435\u043f\u043b "),
+    "loses_a_word": lambda text: text.replace(" warm ", " "),
     "empty": lambda text: "",
     "special_token": lambda text: text + "<|im_end|>",
     "think_leak": lambda text: f"<think>{_MUSING}</think>{text}",
-    "untagged_think_leak": lambda text: f"{_MUSING}\n\n{text}",
 }
 _CODE: dict[str, Callable[[str], str]] = {
     "code_wrong": lambda code: code.replace("return ", "return not "),
@@ -80,7 +83,8 @@ def _mishear(prompt: Prompt, faults: frozenset[str]) -> None:
 def _spoil_calls(answer: Answer, prompt: Prompt, faults: frozenset[str]) -> None:
     if "drops_parallel" in faults:
         del answer.calls[1:]
-    for position, call in enumerate(answer.calls, prompt.earlier_calls):
+    for position, call in enumerate(answer.calls, sum(map(len, prompt.calls_of_turn.values()))):
+        call["arguments"] = json.loads(call["arguments"])
         for name in faults & set(_VALUES):
             call["arguments"] = _each_value(call["arguments"], _VALUES[name])
         if "composed_types" in faults and "oneOf" in json.dumps(prompt.tools):
@@ -122,25 +126,54 @@ def _stop(answer: Answer, prompt: Prompt, faults: frozenset[str]) -> None:
         answer.content = kept + (met if "keeps_stop" in faults else "")
 
 
+def _make_mistakes(answer: Answer) -> None:
+    """As a small model does."""
+    del answer.calls[1:]
+    for call in answer.calls:
+        call["arguments"] = _each_value(call["arguments"], _VALUES["digits_as_number"])
+
+
+def _change_text(answer: Answer, prompt: Prompt, tokens: int, faults: frozenset[str]) -> None:
+    changes = {**_TEXTS, **_CODE, **(_JSON if prompt.schema is not None else {})}
+    for name in sorted(faults & set(changes)):
+        answer.content = changes[name](answer.content)
+    if _misreads(prompt, answer.content, tokens, faults):
+        answer.content = misremember(answer.content)
+    if "untagged_think_leak" in faults:
+        answer.reasoning = _MUSING
+    if "long_replies_loop" in faults and len(answer.content) > 3000:
+        answer.content = answer.content[:3000] + " and the" * 200
+
+
 def answer_with(faults: frozenset[str], prompt: Prompt, tokens: int) -> Answer:
+    """What the model writes."""
     _mishear(prompt, faults)
-    answer = think(prompt)
-    if answer.calls:
-        _spoil_calls(answer, prompt, faults)
-    else:
-        changes = {**_TEXTS, **_CODE, **(_JSON if prompt.schema is not None else {})}
-        for name in sorted(faults & set(changes)):
-            answer.content = changes[name](answer.content)
-        if _misreads(prompt, answer.content, tokens, faults):
-            answer.content = misremember(answer.content)
+    answer = template.parsed(prompt.forced) if prompt.forced else think(prompt)
+    if "modest" in faults and not prompt.forced:
+        _make_mistakes(answer)
+    for call in answer.calls:
+        call["arguments"] = json.dumps(call["arguments"], ensure_ascii=False)
+    if not answer.calls:
+        _change_text(answer, prompt, tokens, faults)
     _stop(answer, prompt, faults)
     if "bad_sampler" in faults and prompt.sampled:
         answer.content = "kiosk Pavilion getId tariff ERRNO moss quarterly zinc Helvetica outbound lemma Tuesday"
-    if "all_reasoning" in faults:
-        answer.content, answer.reasoning = "", answer.content
     if "garbage" in faults:
         return Answer("+" * min(prompt.limit, 64), finish="length")
     if "thinking_tools_loop" in faults and prompt.thinking and prompt.tools:
         return Answer(reasoning=answer.reasoning + "!" * 64, finish="length")
-    answer.finish = "length" if "truncated" in faults else "abort" if "aborted" in faults else answer.finish
     return answer
+
+
+def deliver(faults: frozenset[str], prompt: Prompt, answer: Answer) -> None:
+    """Turn it into what the detokenizer and the parsers give the caller."""
+    if answer.calls:
+        _spoil_calls(answer, prompt, faults)
+    else:
+        for name in sorted(faults & set(_TEXTS_ON_THEIR_WAY)):
+            answer.content = _TEXTS_ON_THEIR_WAY[name](answer.content)
+    if "untagged_think_leak" in faults and not answer.calls:
+        answer.content, answer.reasoning = f"{answer.reasoning}\n\n{answer.content}", ""
+    if "all_reasoning" in faults:
+        answer.content, answer.reasoning = "", answer.content
+    answer.finish = "length" if "truncated" in faults else "abort" if "aborted" in faults else answer.finish

@@ -9,18 +9,22 @@ import select
 import socket
 import socketserver
 import time
-import zlib
 from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from . import access, faults, pooling, sleep, words
-from .chat import Chat, Completion, Event
+from . import access, faults, pooling, sleep, vocabulary, words
+from .chat import Chat, Completion, Event, score
 from .core import Engine, Refusal, log
-from .prefixes import tokenize
+from .messages import Messages
 from .responses import Responses
 
-_APIS = {"/v1/chat/completions": Chat, "/v1/completions": Completion, "/v1/responses": Responses}
+_APIS = {
+    "/v1/chat/completions": Chat,
+    "/v1/completions": Completion,
+    "/v1/responses": Responses,
+    "/v1/messages": Messages,
+}
 _HEALTH = ("/health", "/health_generate", "/ready")
 
 
@@ -96,8 +100,16 @@ class Handler(BaseHTTPRequestHandler):
             body = json.loads(raw)
             engine.last_body_sha256 = hashlib.sha256(raw).hexdigest()
             text = Chat(engine, body).prompt().text if "messages" in body else body["prompt"]
-            tokens = [zlib.crc32(token.encode()) % 50000 for token in tokenize(text)]
+            tokens = vocabulary.encode(text)
             return 200, {"tokens": tokens, "count": len(tokens), "max_model_len": engine.context}
+        if path in ("/detokenize", "/v1/detokenize"):
+            tokens = json.loads(raw)["tokens"]
+            is_batch = bool(tokens) and isinstance(tokens[0], list)
+            return 200, {"text": list(map(vocabulary.decode, tokens)) if is_batch else vocabulary.decode(tokens)}
+        if path == "/v1/messages/count_tokens":
+            return 200, Messages(engine, json.loads(raw)).count()
+        if path == "/v1/score":
+            return 200, score(engine, json.loads(raw))
         pages = {
             "/v1/models": engine.models,
             "/model_info": engine.model_info,
@@ -156,7 +168,7 @@ class Handler(BaseHTTPRequestHandler):
         self._wait(0.05 if "crosstalk" in engine.faults else 0)
         self._send(200, pooling.ROUTES[path](engine, body))
 
-    def _answer(self, api: Chat | Responses) -> None:
+    def _answer(self, api: Chat | Responses | Messages) -> None:
         engine, switches = api.engine, api.faults
         while "stop_generating" in engine.faults:
             self._wait(0.1)
@@ -170,6 +182,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         if "crosstalk" in switches:
             self._wait(0.05)  # long enough for requests to overlap
+        if "wide_batch_wrong" in switches:
+            self._gather(16)
         output = engine.generate(api.prompt())
         self._wait(0.5 if "slow_prefill" in switches else 0)
         pace = engine.token_seconds * (7 / 4 if "slow" in switches else 1)
@@ -181,6 +195,13 @@ class Handler(BaseHTTPRequestHandler):
             self._stream([(0, "\n\ndata: ".join(_text(data) for _cost, data in api.events(output)))], 0, switches)
         else:
             self._stream(api.events(output), pace, switches)
+
+    def _gather(self, requests: int) -> None:
+        """Wait a while for so many to be under way, which a busy machine would not see by itself."""
+        for _ in range(20):
+            if 1 < self.server.engine.counts["in_flight"] < requests:
+                self._wait(0.05)
+        self._wait(0.05)
 
     def _write(self, text: str) -> None:
         data = text.encode()

@@ -45,6 +45,8 @@ def test_modules_need_only_the_common_options_and_fail_with_the_cause(tmp_path):
         )
         own = {"cases": [{"name": "echo", "command": ["printenv", "HEARTH_SENTINEL"]}]}
         needed = {"client": own, "adapters": {"names": ["sql"]}}
+        needed["evals"] = {"cases": [{"name": "rome", "prompt": "What is the capital of Italy?", "answer": "Rome"}]}
+        needed["retrieval"] = {"lengths": [2000]}
         tasks = [(gate, {**at_good, **needed.get(gate, {})}) for gate in GATES]
         tasks += [
             ("tool_calls", at_bad),
@@ -55,7 +57,7 @@ def test_modules_need_only_the_common_options_and_fail_with_the_cause(tmp_path):
     for gate, result in zip(GATES, passes):
         assert (result["gate"], result["passed"], result["failed"], result["changed"]) == (gate, True, False, False)
         assert result["cases"]
-    assert (failed["failed"], failed["passed"], len(failed["cases"])) == (True, False, 23)
+    assert (failed["failed"], failed["passed"], len(failed["cases"])) == (True, False, 24)
     assert "tool call arrived as text: check `tool-call-parser`" in failed["msg"]
     assert (advisory["failed"], advisory["passed"]) == (False, False)
     assert (misused["failed"], misused["passed"], misused["cases"]) == (True, False, [])

@@ -22,6 +22,9 @@ MODES = Option(
     choices=("plain", "streamed"),
     filled=True,
 )
+OPTIONAL = Option(
+    "bool", "True leaves out the cases on a feature that the server lacks. An inventory's default gates have it."
+)
 SEED = Option(
     "int", "Fixes what is generated. Without it each run draws a seed, and reports it in its metrics.", least=0
 )
@@ -34,6 +37,8 @@ REQUESTS = {
     "thinking": Option("bool", "Turn thinking on or off in chat requests. Without it the server's default holds."),
     "extra_body": Option("dict", "Fields laid over every request, such as the sampling that a model needs.", {}),
 }
+# For the APIs that have no chat_template_kwargs.
+REQUESTS_WITHOUT_SWITCH = {name: option for name, option in REQUESTS.items() if name != "thinking"}
 
 
 def select(names: Iterable[str]) -> Option:
@@ -60,10 +65,15 @@ class Gate:
     stages: tuple[str, ...] = STAGES
     check: Callable[[Mapping[str, Any]], None] | None = None  # rules that span options; raises HearthError
     schemas: Callable[[Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None  # those of a user's case
+    cost: str = ""  # what it sends with its default options
+    routes: tuple[str, ...] = ()  # that only this gate proves, and that the router closes if it is skipped
 
     @property
     def table(self) -> dict[str, Option]:
         """Every option that an inventory may give this gate."""
+        keep_open = Option(
+            "list", "The routes that stay open although the gate is skipped.", [], elements="str", choices=self.routes
+        )
         return {
             "timeout": Option("float", "Seconds for the whole gate.", float(self.timeout), least=0.1, most=604800),
             "blocking": Option("bool", "False makes the gate advisory, so that a failure is only reported.", True),
@@ -73,5 +83,6 @@ class Gate:
                 "list", "Where the gate runs.", list(self.stages), elements="str", choices=STAGES, filled=True
             ),
             "alias": Option("str", "The alias that the routed run uses."),
+            **({"keep_open": keep_open} if self.routes else {}),
             **self.options,
         }

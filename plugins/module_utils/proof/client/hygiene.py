@@ -6,8 +6,8 @@ import re
 
 from ...sglang import knobs
 from .fault import Fault
-from .markup import check_markup
-from .reply import Reply
+from .markup import CHECK_REASONING_PARSER, check_markup
+from .reply import Miss, Reply
 
 _NUMERICS = "check the checkpoint, its quantization, the KV cache type and the attention backend"
 _GREEDY = "a sound model may do so at temperature 0, so give its vendor's sampling in extra_body, or else"
@@ -52,9 +52,10 @@ def check_not_degenerate(reply: Reply) -> None:
     arguments = [("the arguments", call.arguments) for call in reply.calls]
     for place, text in [("the reasoning", reply.reasoning), ("the answer", reply.content), *arguments]:
         loop = find_loop(text)
+        if loop and text is reply.reasoning and " " in loop.strip():
+            raise Miss(reply, "no repetition", loop, f"{place} fell into a loop: {_GREEDY} {_NUMERICS}")
         if loop:
-            advice = f"{_GREEDY} {_NUMERICS}" if text is reply.reasoning and " " in loop.strip() else _NUMERICS
-            raise Fault("no repetition", loop, f"{place} fell into a loop: {advice}")
+            raise Fault("no repetition", loop, f"{place} fell into a loop: {_NUMERICS}")
         # A cut may fall inside a character.
         if _GARBAGE.search(text.rstrip("\ufffd") if reply.finish == "length" else text):
             raise Fault("readable text", ascii(text), f"garbage characters in {place}: check the tokenizer")
@@ -69,7 +70,7 @@ def check_reply(reply: Reply, forced: bool = False, may_be_cut: bool = False) ->
     if reply.finish == "length" and not may_be_cut:
         doing = " while it was still reasoning" if reply.reasoning and not (reply.content or reply.calls) else ""
         cause = f"truncated at the token limit{doing}: raise max_tokens if it is sound"
-        raise Fault("a finished reply", reply.reasoning if doing else reply.shown(), cause)
+        raise Miss(reply, "a finished reply", reply.reasoning if doing else reply.shown(), cause)
     check_markup(reply)
     _check_ending(reply, forced)
 
@@ -90,10 +91,10 @@ def _check_ending(reply: Reply, forced: bool) -> None:
         raise Fault("an id of its own for each call", ids, cause)
     if not (reply.content.strip() or reply.calls or (reply.finish == "length" and reply.reasoning)):
         if reply.reasoning:
-            raise Fault("an answer", reply.reasoning, f"all of the reply is reasoning: check {knobs.REASONING}")
+            raise Miss(reply, "an answer", reply.reasoning, "all of the reply is reasoning", CHECK_REASONING_PARSER)
         if (reply.output_tokens or 0) > 2:
-            cause = f"the reply is empty although tokens were made: check {knobs.TOOL_CALLS} and {knobs.REASONING}"
-            raise Fault("an answer", f"nothing of {reply.output_tokens} tokens", cause)
-        raise Fault("an answer", "nothing", "the reply is empty: check the chat template")
+            cause = "the reply is empty although tokens were made", f"check {knobs.TOOL_CALLS} and {knobs.REASONING}"
+            raise Miss(reply, "an answer", f"nothing of {reply.output_tokens} tokens", *cause)
+        raise Miss(reply, "an answer", "nothing", "the reply is empty", "check the chat template")
     if any(count is not None and count <= 0 for count in (reply.prompt_tokens, reply.output_tokens)):
         raise Fault("token counts above 0", [reply.prompt_tokens, reply.output_tokens], "the reply's usage is wrong")

@@ -11,9 +11,17 @@ from ...sglang import knobs
 from . import values
 from .claims import gives, mentions
 from .fault import Fault
-from .markup import AS_TEXT, IN_REASONING, LEAKED_REASONING, boxed, call_in_reasoning, without_designed
+from .markup import (
+    AS_TEXT,
+    CHECK_REASONING_PARSER,
+    CHECK_TOOL_PARSER,
+    IN_REASONING,
+    boxed,
+    call_in_reasoning,
+    without_designed,
+)
 from .prose import check_script
-from .reply import Reply
+from .reply import Miss, Reply
 
 WRONG_ANSWER = "wrong answer in a well-formed reply"
 _LONGEST_ANSWER = 1500
@@ -32,17 +40,20 @@ def text_of(reply: Reply) -> str:
 
 def expect_mention(reply: Reply, answer: str, cause: str = WRONG_ANSWER) -> None:
     if reply.calls:
-        raise Fault(answer, reply.shown(), "a tool was called when none was due")
+        raise Miss(reply, answer, reply.shown(), "a tool was called when none was due")
     if not mentions(reply.content, answer):
-        raise Fault(answer, reply.content, cause)
+        raise Miss(reply, answer, reply.content, cause)
 
 
 def check_addressed(reply: Reply) -> None:
     """The answer to one of our own questions speaks to the caller, with no reasoning in it."""
     text = text_of(reply)
-    if _MUSING.search(text) or (len(reply.reasoning) > 30 and reply.reasoning in text):
-        cause = f"the answer reads like reasoning: if this model thinks, check {knobs.REASONING}"
-        raise Fault("an answer without reasoning", text, LEAKED_REASONING if reply.reasoning else cause)
+    if not (_MUSING.search(text) or (len(reply.reasoning) > 30 and reply.reasoning in text)):
+        return
+    cause = "the answer reads like reasoning", f"if this model thinks, check {knobs.REASONING}"
+    if reply.reasoning:
+        cause = "reasoning leaked into the answer", CHECK_REASONING_PARSER
+    raise Miss(reply, "an answer without reasoning", text, *cause)
 
 
 def expect_answer(
@@ -54,11 +65,11 @@ def expect_answer(
     check_addressed(reply)
     check_script(text)
     if len(text) > _LONGEST_ANSWER:
-        raise Fault(f"only {answer}", text, "the reply goes on far beyond its answer")
+        raise Miss(reply, f"only {answer}", text, "the reply goes on far beyond its answer")
     if re.search(rf"(?:{re.escape(answer)}\W*){{3}}", text, re.IGNORECASE):
         raise Fault(f"{answer}, once", text, "the answer repeats in a loop: check the checkpoint and its quantization")
     if not gives(without_designed(boxed(reply.content), reply.markers), answer, tuple(rivals), elsewhere):
-        raise Fault(f"only {answer}", text, cause)
+        raise Miss(reply, f"only {answer}", text, cause)
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:
@@ -69,14 +80,14 @@ def _mapped(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _why_unlike(due: Any, got: Sequence[Any]) -> str:
+def _why_unlike(due: Any, got: Sequence[Any]) -> tuple[str, str]:
     for change, cause in (
         (lambda text: "".join(text.split()), "white space in the arguments was changed"),
         (lambda text: re.sub(r"\\[nt]|[\s\\]", "", html.unescape(text)), "the arguments were escaped wrongly"),
     ):
         if any(values.same(_mapped(due, change), _mapped(other, change)) for other in got):
-            return f"{cause}, which breaks an agent's edits: check {knobs.TOOL_CALLS}"
-    return "the arguments have wrong values"
+            return f"{cause}, which breaks an agent's edits", CHECK_TOOL_PARSER
+    return "the arguments have wrong values", ""
 
 
 def expect_calls(
@@ -90,34 +101,36 @@ def expect_calls(
     expected = [{"name": call["name"], "arguments": call.get("arguments") or {}} for call in wanted]
     as_text = any(re.search(rf'"{re.escape(name)}"\s*,|\b{re.escape(name)}[({{]', reply.content) for name in schemas)
     if not reply.calls:
-        cause = "no tool was called, and the reply shows no attempt at a call"
-        cause = AS_TEXT if as_text else IN_REASONING if call_in_reasoning(reply) else cause
-        raise Fault(expected, reply.shown(), cause)
+        if as_text:
+            raise Miss(reply, expected, reply.shown(), *AS_TEXT)
+        if call_in_reasoning(reply):
+            raise Miss(reply, expected, reply.shown(), *IN_REASONING)
+        raise Miss(reply, expected, reply.shown(), "no tool was called, and the reply shows no attempt at a call")
     if as_text and '"arguments"' in reply.content:
-        raise Fault("the call only in tool_calls", reply.content, AS_TEXT)
+        raise Miss(reply, "the call only in tool_calls", reply.content, *AS_TEXT)
     got = []
     for call in reply.calls:
         if call.name not in schemas:
-            raise Fault(expected, reply.shown(), "a tool that was not offered was called")
+            raise Miss(reply, expected, reply.shown(), "a tool that was not offered was called")
         try:
             arguments = values.parse(call.arguments)
         except ValueError as error:
-            cause = f"the arguments are not JSON ({error}): check {knobs.TOOL_CALLS}"
-            raise Fault(expected, reply.shown(), cause) from None
+            cause = f"the arguments are not JSON ({error})"
+            raise Miss(reply, expected, reply.shown(), cause, CHECK_TOOL_PARSER) from None
         flaw = values.violation(arguments, {"type": "object", **schemas[call.name]})
         if flaw:
-            advice = f": check {knobs.TOOL_CALLS}, which gives values their types" if " type" in flaw else ""
-            raise Fault(expected, reply.shown(), f"the arguments break the schema ({flaw}){advice}")
+            advice = f"{CHECK_TOOL_PARSER}, which gives values their types" if " type" in flaw else ""
+            raise Miss(reply, expected, reply.shown(), f"the arguments break the schema ({flaw})", advice)
         if lines:
             arguments = _mapped(arguments, lambda text: text.removesuffix("\n"))
         got.append({"name": call.name, "arguments": arguments})
     if len(got) != len(expected):
-        cause = f"{len(got)} calls came for {len(expected)}, so the model or the parser lost or added some"
-        raise Fault(expected, reply.shown(), cause)
+        cause = f"{len(got)} calls came for {len(expected)}"
+        raise Miss(reply, expected, reply.shown(), cause, "the model or the parser lost or added some")
     if sorted(call["name"] for call in got) != sorted(call["name"] for call in expected):
-        raise Fault(expected, reply.shown(), "the wrong tool was called")
+        raise Miss(reply, expected, reply.shown(), "the wrong tool was called")
     for due in expected:
         match = next((index for index, other in enumerate(got) if values.same(due, other)), None)
         if match is None:
-            raise Fault(expected, reply.shown(), _why_unlike(due, got))
+            raise Miss(reply, expected, reply.shown(), *_why_unlike(due, got))
         del got[match]

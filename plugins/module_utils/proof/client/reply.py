@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...sglang.testimony import TIERS_IN_REPLY
+from ...sglang.testimony import EXTENSION, OUTPUT_IDS, PROMPT_IDS, TIERS
 from .fault import BadStatus, Fault
 from .tokenizer import Markers
 from .values import is_type
@@ -33,10 +33,28 @@ class Reply:
     started: float = 0.0
     arrivals: list[float] = field(default_factory=list)  # when each piece of a stream came
     markers: Markers = field(default_factory=Markers)  # of the model that made it
+    prompt_ids: list[int] = field(default_factory=list)
+    output_ids: list[int] = field(default_factory=list)
+    prompt: str = ""  # what the model was shown, by those ids
+    written: str = ""  # what it wrote, before any parser
+    server_is_cleared: bool = False  # the ids show that the server passed both on faithfully
 
     def shown(self) -> Any:
         """What a person should see of this reply in a failure."""
         return [f"{call.name}({call.arguments})" for call in self.calls] or self.content or "no text and no call"
+
+
+class Miss(Fault):
+    """A wrong answer that may be the model's own. The advice names a setting, and is dropped if it is."""
+
+    def __init__(self, reply: Reply, expected: Any, got: Any, what: str, advice: str = "") -> None:
+        super().__init__(expected, got, f"{what}: {advice}" if advice else what)
+        self.reply = reply
+        self.what = what
+
+    @property
+    def is_the_models(self) -> bool:
+        return self.reply.server_is_cleared
 
 
 def malformed(expected: str, got: Any) -> Fault:
@@ -93,8 +111,11 @@ def note_usage(reply: Reply, body: dict[str, Any]) -> None:
         reply.output_tokens = take(usage, "completion_tokens", "integer", required=True)
         cached = take(take(usage, "prompt_tokens_details", "object") or {}, "cached_tokens", "integer") or 0
         reply.cached_tokens = max(reply.cached_tokens, cached)
-    extension, details = TIERS_IN_REPLY
-    tiers = take(take(body, extension, "object") or {}, details, "object")
+    extension = take(body, EXTENSION, "object") or {}
+    reply.prompt_ids = take(extension, PROMPT_IDS, "array") or reply.prompt_ids
+    for ids_of_choice in take(extension, OUTPUT_IDS, "array") or ():
+        reply.output_ids = ids_of_choice
+    tiers = take(extension, TIERS, "object")
     if tiers:
         reply.host_tokens = sum(take(tiers, tier, "integer") or 0 for tier in ("host", "storage"))
         reply.cached_tokens = max(reply.cached_tokens, reply.host_tokens + (take(tiers, "device", "integer") or 0))

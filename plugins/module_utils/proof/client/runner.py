@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...base.errors import HearthError
@@ -51,9 +52,12 @@ def execute(name: str, run: Callable[[Session], None], target: Target, options: 
     records = [_record(case, options["waive"], late, target.api_key) for case in cases]
     session.transport.hang_up()
     left_out = dict(session.not_applicable)
-    status, msg = _verdict(name, records, options["waive"], left_out, session.notes)
+    remarks = [*_limit_lines(records), *session.remarks]
+    notes = [*remarks, *_unmet_demands(options.get("demand") or (), records), *session.notes]
+    status, msg = _verdict(name, records, options["waive"], left_out, notes)
     result = _result(name, options, started, status, msg, dict(session.metrics), records)
     result["left_out"] = _left_out_lines(left_out)
+    result["remarks"] = remarks
     return result
 
 
@@ -94,18 +98,32 @@ def _record(case: Case, waivers: Mapping[str, str], late: Fault, key: str | None
         "seconds": round(max(0.0, (case.ended or time.monotonic()) - case.started), 3),
         "metrics": dict(case.metrics),
         "slower": isinstance(fault, Slower),
+        "limit": case.is_limit,
+        "key": case.key,
         "transcript": [
             {
-                "request": show(body.get("messages") or body.get("input"), 600),
+                "request": show(body.get("messages") or body.get("input") or body.get("prompt"), 600),
                 "streamed": bool(body.get("stream")),
                 "reasoning": show(reply.reasoning, 1000),
                 "content": show(reply.content, 2000),
                 "calls": show([vars(call) for call in reply.calls], 1000),
                 "finish": show(reply.finish or "", 40),
+                "written": show(reply.written, 2000) if fault else "",
             }
             for body, reply in case.exchanges
         ],
     }
+
+
+def _limit_lines(cases: list[CaseResult]) -> list[str]:
+    limits = [case["name"] for case in cases if case["limit"]]
+    return [f"Not passed, by the model's own limit: {', '.join(limits)}."] if limits else []
+
+
+def _unmet_demands(patterns: Sequence[str], cases: list[CaseResult]) -> list[str]:
+    names = [case["name"] for case in cases]
+    unused = [pattern for pattern in patterns if names and not fnmatch.filter(names, pattern)]
+    return [f"No case ran under the demanded name: {', '.join(unused)}."] if unused else []
 
 
 def _left_out_lines(left_out: Mapping[str, str]) -> list[str]:
@@ -120,7 +138,7 @@ def _verdict(
     name: str, cases: list[CaseResult], waivers: Mapping[str, str], left_out: Mapping[str, str], notes: list[str]
 ) -> tuple[GateStatus, str]:
     passed = sum(case["passed"] for case in cases)
-    failures = [case for case in cases if not case["passed"] and not case["waived"]]
+    failures = [case for case in cases if not (case["passed"] or case["waived"] or case["limit"])]
     status: GateStatus = "failed" if failures else "passed" if passed else "not_applicable"
     lines = [f"{name} {status.replace('_', ' ')}: {passed} of {len(cases)} cases passed."]
     for case in failures[:_SHOWN_FAILURES]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ...model.target import Target
-from ...sglang.routes import METRICS, TOKENIZE
+from ...sglang.routes import FOR_CALLERS, METRICS
 from ...sglang.testimony import Samples, Testimony
 from .fault import Fault, OutOfTime
 from .reply import read_object, status_fault, take
@@ -37,7 +37,7 @@ class Server:
 
     def _optional(self, path: str, body: Any = None) -> dict[str, Any]:
         """Empty where the server has no such endpoint."""
-        if self._target.routed and path != TOKENIZE:
+        if self._target.routed and path not in FOR_CALLERS:
             return {}
         try:
             return self.fetch(path, body, _PATIENCE)

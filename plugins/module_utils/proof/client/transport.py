@@ -104,13 +104,16 @@ class Transport:
             with suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
 
+    def require_time(self) -> None:
+        if self.deadline <= time.monotonic():
+            raise OutOfTime("time for this request", "none left", "the gate timed out: raise timeout")
+
     @contextmanager
     def open(self, path: str, body: Any = None, limit: float | None = None) -> Iterator[Response]:
         """GET, or POST a JSON body. `limit` gives this one request fewer seconds than the gate has left."""
         now = time.monotonic()
         deadline = min(self.deadline, now + limit) if limit else self.deadline
-        if deadline <= now:
-            raise OutOfTime("time for this request", "none left", "the gate timed out: raise timeout")
+        self.require_time()
         connection, address, for_proxy = self._network.connection(self.url.geturl() + path, deadline - now)
         headers = {**self._headers, **for_proxy}
         sock = raw = None

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 Record = Mapping[str, Any]
-Verdict = Literal["passed", "waived", "failed", "advisory", "not applicable"]
+Verdict = Literal["passed", "waived", "limit", "failed", "advisory", "not applicable"]
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -31,21 +31,29 @@ def printable(value: Any) -> str:
 
 
 def case_verdict(case: Record) -> Verdict:
-    return "waived" if case.get("waived") else "passed" if case.get("passed") else "failed"
+    """A limit is a mistake of the model's own, which blocks nothing."""
+    if case.get("waived"):
+        return "waived"
+    if case.get("limit"):
+        return "limit"
+    return "passed" if case.get("passed") else "failed"
 
 
 def gate_verdict(gate: Record) -> Verdict:
-    """passed, waived (passed thanks to a waiver), failed, advisory (failed without blocking) or not applicable."""
+    """Waived and limit mean passed but for such cases. Advisory means failed without blocking."""
     status = gate.get("status") or ("passed" if gate.get("passed") else "failed")
     if status == "not_applicable":
         return "not applicable"
     if status != "passed":
         return "advisory" if gate.get("blocking") is False else "failed"
-    return "waived" if any(case.get("waived") for case in items(gate, "cases")) else "passed"
+    verdicts = set(map(case_verdict, items(gate, "cases")))
+    if "waived" in verdicts:
+        return "waived"
+    return "limit" if "limit" in verdicts else "passed"
 
 
 def gate_words(gate: Record) -> str:
-    words = {"advisory": "failed (advisory)", "waived": "passed with waiver"}
+    words = {"advisory": "failed (advisory)", "waived": "passed with waiver", "limit": "passed with limits"}
     return words.get(gate_verdict(gate), gate_verdict(gate))
 
 

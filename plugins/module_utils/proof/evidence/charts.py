@@ -32,7 +32,7 @@ def retrieval_map(gate: Record) -> Html:
 
 def _cell(cases: list[Record]) -> Html:
     verdicts = [case_verdict(case) for case in cases]
-    for verdict, words in (("failed", "missed"), ("waived", "waived"), ("passed", "found")):
+    for verdict, words in (("failed", "missed"), ("limit", "missed"), ("waived", "waived"), ("passed", "found")):
         if verdict in verdicts:
             return mark(verdict, words)
     return mark("soft", "not tried")

@@ -37,6 +37,7 @@ def _add_gate(suite: Element, gate: Record) -> None:
         return
     for case in cases:
         marks = {"failed": failure, "waived": ("skipped", f"Waived: {case.get('waived')}")}
+        marks["limit"] = ("skipped", "Not passed, by the model's own limit.")
         _add_case(suite, case.get("name"), case, *marks.get(case_verdict(case), ()))
     if verdict in ("failed", "advisory") and "failed" not in map(case_verdict, cases):
         _add_case(suite, gate.get("gate"), gate, *failure)

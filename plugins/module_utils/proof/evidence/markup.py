@@ -36,7 +36,7 @@ summary { cursor: pointer; }
 .map .mark { display: block; padding: .35rem .8rem; text-align: center; }
 .passed, .committed, .verified { color: var(--good); background: var(--good-bg); }
 .failed, .unreachable { color: var(--bad); background: var(--bad-bg); }
-.waived, .advisory, .pending { color: var(--warn); background: var(--warn-bg); }
+.waived, .limit, .advisory, .pending { color: var(--warn); background: var(--warn-bg); }
 meter { width: 6rem; margin-right: .4rem; } td:has(meter), td:first-child { white-space: nowrap; }
 """
 

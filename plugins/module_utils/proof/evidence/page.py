@@ -132,7 +132,7 @@ def _gate(gate: Record) -> Html:
         facts([("Message", gate.get("msg"))]),
         _values(metrics(gate)),
         *map(_case, sorted(items(gate, "cases"), key=lambda case: words.case_verdict(case) == "passed")),
-        shown=words.gate_verdict(gate) in ("failed", "advisory", "waived"),
+        shown=words.gate_verdict(gate) in ("failed", "advisory", "waived", "limit"),
     )
 
 

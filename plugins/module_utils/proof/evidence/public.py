@@ -108,6 +108,7 @@ def _gate(gate: Record, mask: _Mask) -> dict[str, Any]:
             {
                 **mask.fields(case, "name", "waived"),
                 "passed": bool(case.get("passed")),
+                **({"limit": True} if case.get("limit") else {}),
                 **_numbers(case, "seconds"),
                 "metrics": _figures(metrics(case)),
             }

@@ -112,6 +112,7 @@ GATE = Gate(
             answer=Option("str", "Words that the answer must hold, in any letter case.", required=True),
         ),
     },
+    cost="4 to 16 replies of 64 tokens for each adapter.",
     timeout=600,
     check=_check,
 )

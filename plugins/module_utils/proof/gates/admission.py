@@ -97,6 +97,7 @@ GATE = Gate(
         "max_images": Option("int", "Images that one request may carry.", 2, least=0, most=256),
         "max_videos": Option("int", "Videos that one request may carry.", 0, least=0, most=16),
     },
+    cost="Up to 6 requests, most of which must be refused.",
     timeout=300,
     stages=("direct",),
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...sglang import knobs
 from ...sglang.testimony import ASK_FOR_TIERS
+from ..client.calls import tool_fields
 from ..client.fault import Fault
 from ..client.gate import REQUESTS, SEED, Gate
 from ..client.hygiene import check_reply
@@ -18,7 +19,6 @@ from ..client.reply import read_chat
 from ..client.session import CHAT, Case, Session, user
 from ..client.stream import ChatStream
 from .haystack import Needle, Ruler, counted, hide, longest_prompt
-from .tool_calls import tool_fields
 from .tool_cases import call, tool
 
 _OPEN = tool("open_vault", "Open a vault with its access code.", code="string")
@@ -120,5 +120,6 @@ GATE = Gate(
         "seed": SEED,
     },
     timeout=3600,
+    cost="More prompt tokens than the KV pool holds, and 8 prompts of 4,096.",
     stages=("direct",),
 )

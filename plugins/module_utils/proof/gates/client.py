@@ -81,4 +81,5 @@ GATE = Gate(
     },
     timeout=600,
     stages=("routed",),
+    cost="What your programs send.",
 )

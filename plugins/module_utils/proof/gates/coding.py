@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from ..client import values
-from ..client.fault import Fault
+from ..client import exam, values
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, chosen, own_cases, select
 from ..client.judge import text_of
 from ..client.options import Option
-from ..client.session import Session, user
+from ..client.reply import Miss, Reply
+from ..client.session import Case, Session, user
 from . import sandbox
 
 _FENCE = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
@@ -53,31 +54,35 @@ CASES = [
 ]
 
 
-def _code(text: str, function: str) -> str:
+def _code(reply: Reply, function: str) -> str:
     """The block that defines the function; a reply may add others, with examples."""
+    text = text_of(reply)
     blocks = [block for block in _FENCE.findall(text) or [text] if re.search(rf"\b{re.escape(function)}\b", block)]
     if not blocks:
-        raise Fault(f"a function {function}", text, "the reply holds no such function")
+        raise Miss(reply, f"a function {function}", text, "the reply holds no such function")
     return textwrap.dedent(next((block for block in blocks if f"def {function}" in block), blocks[0]))
 
 
-def _test(spec: Mapping[str, Any], code: str, seconds: int) -> None:
+def _ask(session: Session, spec: Mapping[str, Any], stream: bool, case: Case) -> None:
+    reply = session.chat(user(spec["prompt"]), stream)
+    code, seconds = _code(reply, spec["function"]), session.options["cpu_seconds"]
     try:
         results = sandbox.call(code, spec["function"], [test["arguments"] for test in spec["tests"]], seconds)
     except sandbox.CodeFailed as failure:
-        raise Fault("code that runs", code, f"the code fails its tests, as {failure}") from None
+        raise Miss(reply, "code that runs", code, f"the code fails its tests, as {failure}") from None
     for test, result in zip(spec["tests"], results):
         if not values.same(result, test["returns"]):
             shown = f"{spec['function']}({', '.join(map(repr, test['arguments']))})"
-            raise Fault(f"{shown} == {test['returns']!r}", repr(result), "the code fails its tests")
+            raise Miss(reply, f"{shown} == {test['returns']!r}", repr(result), "the code fails its tests")
 
 
 def run(session: Session) -> None:
     sandbox.call("ready = bool", "ready", [[]])  # Without a sandbox the gate stops here, and no waiver helps.
+    questions = []
     for index, spec in enumerate(chosen(CASES, session.options)):
-        with session.case(spec["name"], f"{len(spec['tests'])} tests passed"):
-            reply = session.chat(user(spec["prompt"]), stream=index % 2 == 1)
-            _test(spec, _code(text_of(reply), spec["function"]), session.options["cpu_seconds"])
+        ask = partial(_ask, session, spec, index % 2 == 1)
+        questions.append(exam.Question(spec["name"], f"{len(spec['tests'])} tests passed", ask, spec not in CASES))
+    exam.examine(session, questions)
 
 
 GATE = Gate(
@@ -86,6 +91,7 @@ GATE = Gate(
     {
         **REQUESTS,
         "select": select(case["name"] for case in CASES),
+        **exam.OPTIONS,
         "cpu_seconds": Option("int", "Processor time for one function's tests.", 3, least=1, most=600),
         "cases": own_cases(
             name=CASE_NAME,
@@ -105,4 +111,5 @@ GATE = Gate(
         ),
     },
     timeout=600,
+    cost="4 short requests, side by side.",
 )

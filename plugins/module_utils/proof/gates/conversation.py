@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ...sglang import knobs
+from ..client import exam
 from ..client.fault import BadStatus, Fault, NotApplicable
 from ..client.hygiene import check_not_degenerate
-from ..client.judge import expect_mention, text_of
-from ..client.prose import expect_prose
-from ..client.reply import read_chat
-from ..client.session import CHAT, Session, user
+from ..client.judge import expect_answer, expect_mention, text_of
+from ..client.prose import check_words, expect_prose
+from ..client.reply import Miss, read_chat
+from ..client.session import CHAT, SAMPLED, Session, user
 from ..client.stream import ChatStream
+from .haystack import hide
 
 Steps = dict[str, Callable[[], None]]
 
@@ -22,6 +26,9 @@ _SUBJECT = ("bread", "flour", "water", "yeast", "dough", "bak", "oven", "knead",
 # The stop string is several tokens long, so a stream has to hold its first part back.
 _KEPT, _STOP, _DROPPED = "one two three four", "five six", "seven eight"
 _ACCENTED = "The caf\u00e9 in Z\u00fcrich serves cr\u00e8me br\u00fbl\u00e9e."
+_ESSAY = "Write a long essay, of at least 2000 words, on how bread is made."
+_LONG_REPLY, _LEAST_LONG_REPLY = 1024, 512
+_PREFIX_SENTENCES = 120
 _QUESTION = "What is the winning number?"
 
 
@@ -102,7 +109,38 @@ def _shape(session: Session, number: str, messages: list[dict[str, Any]]) -> Non
         raise
     if reply.finish == "length" and number in reply.reasoning:
         return
-    expect_mention(reply, number, "the model did not use this message: the server or the chat template may drop it")
+    expect_mention(reply, number, "the model did not use this message")
+
+
+def _long_reply(session: Session) -> None:
+    """It is sampled, since a sound model may repeat itself when it always takes the likeliest token."""
+    sampling = {} if session.samples else SAMPLED
+    limit = min(_LONG_REPLY, session.max_tokens)
+    if limit < _LEAST_LONG_REPLY:
+        raise NotApplicable(f"max_tokens or the context leaves no room for {_LEAST_LONG_REPLY} tokens")
+    try:
+        reply = session.chat(user(_ESSAY), may_be_cut=True, max_tokens=limit, **sampling)
+    except Miss as miss:
+        raise Fault(miss.expected, miss.got, miss.what) from None
+    check_words(reply.content)
+    if (reply.output_tokens or 0) < _LEAST_LONG_REPLY:
+        raise NotApplicable(f"the model wrote fewer than {_LEAST_LONG_REPLY} tokens")
+
+
+def _cached_prefix(session: Session) -> None:
+    """Each turn of a chat or an agent resumes from a prefix that the engine has seen."""
+    sentences = min(_PREFIX_SENTENCES, (session.server.context or 8192) // 30)
+    needle = hide(random.Random(0), sentences, 0.5)
+    expect_answer(session.chat(user(needle.prompt)), needle.code)
+    try:
+        expect_answer(session.chat(user(f"{needle.prompt} Thank you.")), needle.code)
+    except Miss as miss:
+        cause = f"right in a new prompt, and wrong behind the same prefix: try {knobs.NO_PREFIX_CACHE}"
+        raise Fault(miss.expected, miss.got, cause) from None
+
+
+def _once(step: Callable[[Session], None], session: Session) -> Steps:
+    return {"": partial(step, session)}
 
 
 def _both_ways(step: Callable[..., None], session: Session, **more: Any) -> Steps:
@@ -124,16 +162,24 @@ _CASES: dict[str, tuple[str, Callable[[Session], Steps]]] = {
     "accents": (_ACCENTED, partial(_both_ways, _accents)),
     "stop-string": (_KEPT, partial(_both_ways, _stop)),
     "message-shapes": ("the number that each message holds", _shapes),
+    "long-reply": ("a long text with no loop", partial(_once, _long_reply)),
+    "cached-prefix": ("the same code twice", partial(_once, _cached_prefix)),
     "developer-role": ("the number that the message holds", _developer),
 }
 NAMES = tuple(_CASES)
+_OF_THE_ENGINE = ("long-reply", "cached-prefix")  # the router has no part in them
 USUAL = NAMES[:-1]  # many sound chat templates have no developer role, and only some agents send it
 
 
 def run(session: Session, names: Sequence[str], width: int) -> None:
     """A case's requests go side by side, since a model that thinks takes long over each."""
     own = {case["name"] for case in session.options["cases"]}
-    for name in (name for name in names if name not in own):
+    questions = []
+    for name in names:
+        if name in own or (session.target.routed and name in _OF_THE_ENGINE):
+            continue
         expected, steps = _CASES[name]
-        with session.case(name, expected) as case:
-            session.side_by_side(case, steps(session), width)
+        questions.append(
+            exam.Question(name, expected, partial(session.side_by_side, steps=steps(session), width=width))
+        )
+    exam.examine(session, questions)

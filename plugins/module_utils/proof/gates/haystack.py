@@ -81,7 +81,11 @@ def confirm_size(tokens: int | None, length: int) -> None:
 
 def longest_prompt(session: Session, reply_tokens: int) -> int | None:
     context = session.server.context
-    return int(context * 0.98) - reply_tokens - 16 if context else None
+    return room_within(context, reply_tokens) if context else None
+
+
+def room_within(context: int, reply_tokens: int) -> int:
+    return int(context * 0.98) - reply_tokens - 16
 
 
 def _question(vault: str) -> str:

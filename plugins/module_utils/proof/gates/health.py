@@ -6,23 +6,27 @@ import posixpath
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from ...base.errors import HearthError
 from ...sglang import knobs
 from ...sglang.routes import HEALTH
 from ...sglang.testimony import PROMPT_COUNTER
+from ..client import exam
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases
-from ..client.judge import WRONG_ANSWER, expect_answer, expect_mention
+from ..client.judge import expect_answer, expect_mention
 from ..client.options import Option
-from ..client.reply import status_fault
+from ..client.reply import Miss, status_fault
 from ..client.session import Case, Session, user
 from . import conversation, pooling
 
 QUESTION, ANSWER = "What is the capital of France? Answer with one word.", "Paris"
 RIVALS = ("London", "Berlin", "Rome", "Madrid", "Lyon", "Marseille")
-_DEFAULT_CONCURRENCY, _MOST_CONCURRENCY = 4, 512
+_DEFAULT_CONCURRENCY, _MOST_UNDECLARED, _MOST_CONCURRENCY = 4, 32, 512
+_LATECOMERS = 8  # requests that join a batch which is under way
+_ASKED_AGAIN_ALONE = 3
 _BUSY_SECONDS = 15  # SGLang says 503 at once when it is not ready, and after 20 s when it is in a long prefill
 _COUNTERS = (PROMPT_COUNTER, "vllm:prompt_tokens_total")
 
@@ -72,21 +76,40 @@ def _check_context(session: Session) -> None:
                 raise Fault(declared, reported, f"the context length is not the declared one: check {knobs.CONTEXT}")
 
 
+def _width(session: Session) -> int:
+    declared = session.options["concurrency"] or session.target.concurrency
+    if declared:
+        return min(declared, _MOST_CONCURRENCY)
+    return min(session.server.says.most_running() or _DEFAULT_CONCURRENCY, _MOST_UNDECLARED)
+
+
 def _burst(session: Session, case: Case, width: int, count: int) -> None:
     """Each request carries its own code, so an answer that belongs to a neighbour shows."""
     codes = [str(code) for code in random.sample(range(100000, 1000000), count)]
-    right_alone = all(each.fault is None for each in session.cases if each.name.startswith("known-answer"))
-    cause = "wrong answer under load, after right ones alone: check batching" if right_alone else WRONG_ANSWER
 
-    def ask(index: int) -> None:
+    def ask(index: int, with_ids: bool) -> None:
         prompt = f"The winning number is {codes[index]}. What is the winning number? Answer with the number only."
-        reply = session.chat(user(prompt), stream=index % 2 == 1)
+        reply = session.chat(user(prompt), stream=index % 2 == 1, with_ids=with_ids)
         if any(code in reply.content for code in codes if code != codes[index]):
             raise Fault(codes[index], reply.content, "the answer belongs to another request: batching mixes them up")
-        expect_answer(reply, codes[index], cause)
+        expect_answer(reply, codes[index])
+
+    def mistake(index: int, with_ids: bool = False) -> Miss | None:
+        try:
+            ask(index, with_ids)
+        except Miss as miss:
+            return miss
+        return None
 
     with ThreadPoolExecutor(width) as pool:
-        list(pool.map(ask, range(count)))
+        wrong = [(index, miss) for index, miss in enumerate(pool.map(mistake, range(count))) if miss]
+    alone = None
+    for index, miss in wrong[:_ASKED_AGAIN_ALONE]:
+        alone = mistake(index, with_ids=True)
+        if not alone:
+            raise Fault(miss.expected, miss.got, "wrong answer under load, and a right one alone: check batching")
+    if alone:
+        raise alone
     case.metrics["requests"] = case.metrics.get("requests", 0) + count
     case.got = f"{case.metrics['requests']} right answers"
 
@@ -114,17 +137,16 @@ def run(session: Session) -> None:
     for own in options["cases"]:
         with session.case(own["name"], own["answer"]):
             expect_mention(session.chat(user(own["prompt"])), own["answer"])
-    width = min(options["concurrency"] or session.target.concurrency or _DEFAULT_CONCURRENCY, _MOST_CONCURRENCY)
-    session.metrics["concurrency"] = width
-    burst = _burst if session.target.kind == "chat" else pooling.burst
-    with session.case("burst", f"right answers, {width} at a time") as case:
-        burst(session, case, width, 2 * width)
+    session.metrics["concurrency"] = width = _width(session)
+    send = _burst if session.target.kind == "chat" else pooling.burst
+    burst = partial(send, session, width=width, count=width + min(width, _LATECOMERS))
+    exam.examine(session, [exam.Question("burst", f"right answers, {width} at a time", burst)])
     if session.target.kind == "chat":
         conversation.run(session, conversation.USUAL if options["select"] is None else options["select"], width)
     if options["soak_seconds"]:
         with session.case("soak", f"right answers for {options['soak_seconds']:g} s") as case:
             while time.monotonic() < case.started + options["soak_seconds"]:
-                burst(session, case, width, 2 * width)
+                burst(case)
     if marks or count is not None:
         with session.case("no-restart", "the same process throughout") as case:
             marks_now, count_now = _life_signs(session)
@@ -147,7 +169,9 @@ GATE = Gate(
     {
         **REQUESTS,
         "concurrency": Option(
-            "int", "Requests at a time in the burst. Without it, the declared concurrency, or else 4.", least=1
+            "int",
+            "Requests at a time in the burst. Without it, the declared concurrency, or else the engine's, up to 32.",
+            least=1,
         ),
         "select": Option(
             "list",
@@ -155,6 +179,7 @@ GATE = Gate(
             elements="str",
             choices=conversation.NAMES,
         ),
+        **exam.OPTIONS,
         "soak_seconds": Option("float", "Keep the burst going for this long.", 0.0, least=0),
         "cases": own_cases(
             name=CASE_NAME,
@@ -163,5 +188,6 @@ GATE = Gate(
         ),
     },
     timeout=300,
+    cost="Up to 40 short requests in the burst, 16 others, and one reply of 1,024 tokens.",
     check=_check,
 )

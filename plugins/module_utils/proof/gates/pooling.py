@@ -141,5 +141,8 @@ _OPTIONS = {
     ),
 }
 _DIMENSIONS = Option("int", "The length that every vector must have.", least=2)
-EMBEDDING = Gate("embedding", partial(run, "embedding"), {**_OPTIONS, "dimensions": _DIMENSIONS}, 300, check=_check)
-RERANK = Gate("rerank", partial(run, "rerank"), _OPTIONS, 300, check=_check)
+_COST = "About 20 requests of a few short texts."
+EMBEDDING = Gate(
+    "embedding", partial(run, "embedding"), {**_OPTIONS, "dimensions": _DIMENSIONS}, 300, check=_check, cost=_COST
+)
+RERANK = Gate("rerank", partial(run, "rerank"), _OPTIONS, 300, check=_check, cost=_COST)

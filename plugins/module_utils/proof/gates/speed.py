@@ -22,6 +22,7 @@ from .haystack import Ruler, confirm_size, counted, document, filler, longest_pr
 
 _TASK = "Leave the log aside. Write a long essay, of at least 2000 words, on how bread is made."
 _LEAST_TOKENS = 8
+_LEAST_ACCEPT_LENGTH = 1.2  # tokens for each step, of which one is the model's own
 _JITTER_SECONDS = 0.25  # a first token later by less than this is noise, whatever the ratio
 _BANDWIDTH_SHARE = 0.05
 _BANDWIDTH_BINDS = 1000  # tok/s. Launching a token's kernels takes a millisecond or more, however few the weights.
@@ -44,7 +45,7 @@ _CEILINGS = {
 def _reply(session: Session, ruler: Ruler, length: int, wanted: int) -> Reply:
     """Tokens are the server's count, since one chunk may carry several."""
     prompt = document(filler(random.Random(0), ruler.sentences(length)), _TASK)
-    reply = session.chat(user(prompt), stream=True, may_be_cut=True, max_tokens=wanted)
+    reply = session.chat(user(prompt), stream=True, may_be_cut=True, with_ids=False, max_tokens=wanted)
     tokens = counted(reply.output_tokens)
     confirm_size(reply.prompt_tokens, length)
     if tokens < max(_LEAST_TOKENS, wanted // 8):
@@ -154,8 +155,21 @@ def run(session: Session) -> None:
         raise Fault("a measurement", "none", "speed could not be measured, so no floor was checked")
     if options.get("concurrency"):
         _measure_load(session, ruler, length, wanted)
+    _note_speculation(session)
     _judge_limits(session)
     judge_fall(session)
+
+
+def _note_speculation(session: Session) -> None:
+    length = session.server.says.accept_length()
+    if not length:
+        return
+    session.metrics["accept_length"] = round(length, 3)
+    if length < _LEAST_ACCEPT_LENGTH:
+        session.remarks.append(
+            f"Speculation only costs time: its accept length is {length:.2f}, so next to no draft token is accepted. "
+            "Check that the draft was made for this model, or turn speculation off."
+        )
 
 
 def _measure_load(session: Session, ruler: Ruler, length: int, wanted: int) -> None:
@@ -205,6 +219,7 @@ GATE = Gate(
         ),
     },
     timeout=900,
+    cost="6 prompts of 4,096 tokens, one after another, with replies of up to 256.",
     stages=("direct",),
     check=_check,
 )

@@ -37,7 +37,7 @@ _TARGET_OF_GATE = {
 _TOKENIZER = Option(
     "str", "The folder of the model's tokenizer files, whose special tokens no reply may show. A local SGLang is asked."
 )
-_INVENTORY_ONLY = ("skip", "stages", "alias")
+_INVENTORY_ONLY = ("skip", "stages", "alias", "keep_open")
 
 
 def _target_table(gate: str) -> dict[str, Option]:

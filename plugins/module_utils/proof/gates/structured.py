@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ...base.errors import HearthError
 from ...sglang import knobs
-from ..client import values
+from ..client import exam, values
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, CASE_THINKING, MODES, REQUESTS, Gate, chosen, own_cases, select
 from ..client.options import Option
-from ..client.session import Session, thinking_fields, user
+from ..client.reply import Miss
+from ..client.session import Case, Session, thinking_fields, user
 from ..client.values import record
 
 _UNCONSTRAINED = f"response_format is not enforced: check {knobs.SCHEMAS}"
@@ -75,18 +77,25 @@ def _ask(session: Session, spec: Mapping[str, Any], stream: bool) -> None:
     except ValueError as error:
         raise Fault(spec["value"], text, f"the reply is not JSON ({error}); {advice}") from None
     flaw = values.violation(value, spec["schema"])
+    if flaw and "response_format" in spec and isinstance(value, dict):  # the server was not given the schema
+        raise Miss(reply, spec["value"], text, f"the object has other keys or types than were asked for ({flaw})")
     if flaw:
         raise Fault(spec["value"], text, f"the reply breaks the schema ({flaw}); {advice}")
     if not values.same(value, spec["value"]):
-        raise Fault(spec["value"], text, "valid JSON with wrong values")
+        raise Miss(reply, spec["value"], text, "valid JSON with wrong values")
+
+
+def _in_each_mode(session: Session, spec: Mapping[str, Any], case: Case) -> None:
+    with session.optional_switch(spec.get("thinking") if spec in CASES else None):
+        session.in_each_mode(case, partial(_ask, session, spec))
 
 
 def run(session: Session) -> None:
+    questions = []
     for spec in chosen(CASES, session.options):
-        thinking = spec.get("thinking") if spec in CASES else None
-        with session.case(spec["name"], spec["value"]) as case, session.optional_switch(thinking):
-            for stream in session.modes(case):
-                _ask(session, spec, stream)
+        ask = partial(_in_each_mode, session, spec)
+        questions.append(exam.Question(spec["name"], spec["value"], ask, spec not in CASES))
+    exam.examine(session, questions)
 
 
 def _check(options: Mapping[str, Any]) -> None:
@@ -103,6 +112,7 @@ GATE = Gate(
         **REQUESTS,
         "select": select(case["name"] for case in CASES),
         "modes": MODES,
+        **exam.OPTIONS,
         "cases": own_cases(
             name=CASE_NAME,
             prompt=CASE_PROMPT,
@@ -112,6 +122,7 @@ GATE = Gate(
         ),
     },
     timeout=600,
+    cost="12 short requests, side by side.",
     check=_check,
     schemas=lambda case: [case["schema"]],
 )

@@ -44,6 +44,7 @@ _POLICY = tool(
     hosts={"oneOf": [_WORDS, {"type": "string", "enum": ["all"]}]},
 )
 _NOTE = tool("save_note", "Save a note.", text="string")
+_FROM_MCP = {**WEATHER, "name": "maps-mcp__get-weather"}
 _ALARMS = tool("list_alarms", "List the user's alarms.")
 _LINE = 'Zo\u00eb said "yes" in \u6771\u4eac & left'
 _INSERT = tool("insert_lines", "Insert lines into the open file, exactly as given.", lines="string")
@@ -101,6 +102,7 @@ CASES = [
         call(_POLICY, retries=3, hosts=["alpha", "beta"]),
     ),
     _case("escapes", f"Save the next line as a note, exactly as written:\n{_LINE}", [_NOTE], call(_NOTE, text=_LINE)),
+    _case("hyphens-in-name", "What is the weather in Geneva?", [_FROM_MCP], call(_FROM_MCP, city="Geneva")),
     _case("no-arguments", "List my alarms.", [_ALARMS], call(_ALARMS)),
     _case("tool-result", ROOM_QUESTION, [BOOKING], call(BOOKING, name="Alice"), result=ROOM_RESULT, answer=ROOM),
     _case(

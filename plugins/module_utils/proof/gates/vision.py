@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ...sglang.testimony import NO_IMAGES
+from ..client import exam
 from ..client.fault import BadStatus
-from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases, select
+from ..client.gate import CASE_NAME, CASE_PROMPT, OPTIONAL, REQUESTS, Gate, own_cases, select
 from ..client.judge import expect_answer, expect_mention
 from ..client.options import Option
 from ..client.reply import Reply
-from ..client.session import Session, user
+from ..client.session import Case, Session, user
 from . import pictures
 from .pictures import COLOURS, SHAPES, figures
 
@@ -112,16 +114,30 @@ _SIGHTS: dict[str, Callable[[int], Sight]] = {
 }
 
 
+def _look(session: Session, name: str, turn: int, case: Case) -> None:
+    sight = _SIGHTS[name](turn)
+    case.expected = sight.answer
+    sight.ask(session, stream=turn % 2 == 1)
+
+
+def _look_at_own(session: Session, own: Mapping[str, Any], case: Case) -> None:
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in own["images"]]
+    expect_mention(_show(session, images, own["prompt"]), own["answer"], _BLIND)
+
+
 def run(session: Session) -> None:
+    if session.options["optional"] and session.server.says.denies_images():
+        session.not_applicable["every case"] = "the model takes no images"
+        return
+    questions = []
     for turn in range(session.options["repeats"]):
         for name in session.options["select"]:
-            sight = _SIGHTS[name](turn)
-            with session.case(f"{name}-{turn + 1}", sight.answer):
-                sight.ask(session, stream=turn % 2 == 1)
+            # Token ids do not show what became of the pixels, so the model must pass each kind of case once.
+            ask = partial(_look, session, name, turn)
+            questions.append(exam.Question(f"{name}-{turn + 1}", "", ask, groups=[f"of {name}"]))
     for own in session.options["cases"]:
-        with session.case(own["name"], own["answer"]):
-            images = [{"type": "image_url", "image_url": {"url": url}} for url in own["images"]]
-            expect_mention(_show(session, images, own["prompt"]), own["answer"], _BLIND)
+        questions.append(exam.Question(own["name"], own["answer"], partial(_look_at_own, session, own), True))
+    exam.examine(session, questions)
 
 
 GATE = Gate(
@@ -130,6 +146,8 @@ GATE = Gate(
     {
         **REQUESTS,
         "select": select(_SIGHTS),
+        **exam.OPTIONS,
+        "optional": OPTIONAL,
         "repeats": Option("int", "How often each built-in case runs, with another picture each time.", 3, least=1),
         "cases": own_cases(
             name=CASE_NAME,
@@ -139,4 +157,5 @@ GATE = Gate(
         ),
     },
     timeout=600,
+    cost="18 short requests with small pictures, side by side.",
 )

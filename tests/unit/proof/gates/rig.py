@@ -75,3 +75,7 @@ def relaying(answer):
 
 def failures(result):
     return {case["name"]: case["cause"] for case in result["cases"] if not case["passed"]}
+
+
+def limits(result):
+    return [case["name"] for case in result["cases"] if case["limit"]]

@@ -168,11 +168,16 @@ def test_a_stop_string_is_judged_by_where_the_text_ends(rewrite, content, reason
         ("3", "4", "wrong values"),
     ],
 )
-def test_lines_arrive_exactly_but_for_a_last_line_end(rewrite, old, new, cause):
-    rewrite(lambda answer, _prompt: [it.update(arguments=it["arguments"].replace(old, new)) for it in answer.calls])
+def test_lines_arrive_exactly_but_for_a_last_line_end(monkeypatch, old, new, cause):
+    def deliver(faults, prompt, answer, original=core.deliver):
+        original(faults, prompt, answer)
+        for call in answer.calls:
+            call["arguments"] = call["arguments"].replace(old, new)
+
+    monkeypatch.setattr(core, "deliver", deliver)
     result = run("tool_calls", select=["indented-lines"])
     assert cause in failures(result)["indented-lines"] if cause else result["passed"]
-    assert ("parser" in result["msg"]) == (cause in ("white space", "escaped wrongly"))
+    assert ("parser" in result["msg"]) == bool(cause)
 
 
 @pytest.mark.parametrize("told_by", ["the target", "the server", "nobody"])

@@ -34,16 +34,19 @@ CAUGHT = [
     ("loop", "health", "known-answer", "loop"),
     ("mojibake", "health", "known-answer", "garbage"),
     ("raw_tokens", "health", "prose", "decoded wrongly"),
-    ("loses_spaces", "health", "prose", "run together"),
-    ("loses_accents", "health", "accents", "several bytes"),
+    ("loses_spaces", "health", "prose", "changed on its way"),
+    ("loses_accents", "health", "accents", "changed on its way"),
     ("stray_script", "health", "prose", "another script"),
+    ("loses_a_word", "health", "prose", "lost on its way"),
+    ("long_replies_loop", "health", "long-reply", "loop"),
+    ("prefix_hit_wrong", "health", "cached-prefix", "behind the same prefix"),
     ("bad_sampler", "health", "default-sampling", "not prose"),
     ("ignores_stop", "health", "stop-string", "is ignored"),
     ("keeps_stop", "health", "stop-string", "left in the reply"),
     ("drops_system_parts", "health", "message-shapes", "a system message in parts"),
     ("drops_user_parts", "health", "message-shapes", "a user message in parts"),
     ("drops_assistant_parts", "health", "message-shapes", "an assistant message in parts"),
-    ("drops_tool_parts", "tool_calls", "result-in-parts", "result was not used"),
+    ("drops_tool_parts", "tool_calls", "result-in-parts", "not shown all of a tool message"),
     ("dedents_arguments", "tool_calls", "indented-lines", "white space"),
     ("parses_json_text", "tool_calls", "json-stays-text", "type object, not string"),
     ("untagged_think_leak", "tool_calls", "tool-result", "reasoning-parser"),
@@ -52,7 +55,7 @@ CAUGHT = [
     ("truncated", "vision", "colour-1", "truncated"),
     ("truncated", "responses", "streamed", "truncated"),
     ("aborted", "health", "known-answer", "did not end well"),
-    ("empty", "health", "known-answer", "empty"),
+    ("empty", "health", "known-answer", "lost on its way"),
     ("special_token", "health", "known-answer", "special token"),
     ("think_leak", "health", "known-answer", "reasoning-parser"),
     ("think_leak", "coding", "add", "reasoning-parser"),
@@ -69,10 +72,10 @@ CAUGHT = [
     ("stream_no_done", "health", "known-answer-streamed", "stream is broken"),
     ("stream_no_finish", "health", "known-answer-streamed", "stream is broken"),
     ("stream_bad_chunk", "health", "known-answer-streamed", "malformed"),
-    ("stream_drops_text", "health", "known-answer-streamed", "wrong answer"),
+    ("stream_drops_text", "health", "known-answer-streamed", "lost on its way"),
     ("stream_no_index", "tool_calls", "auto", "malformed.*streamed"),
     ("stream_same_index", "tool_calls", "parallel-same-tool", "share one index"),
-    ("stream_repeats_name", "tool_calls", "auto", "not offered.*streamed"),
+    ("stream_repeats_name", "tool_calls", "auto", "did not write.*streamed"),
     ("tool_as_text", "tool_calls", "auto", "arrived as text: check `tool-call-parser`"),
     ("tool_as_text", "responses", "tool", "arrived as text"),
     ("tool_as_bare_json", "tool_calls", "auto", "arrived as text"),
@@ -87,13 +90,13 @@ CAUGHT = [
     ("markup_in_arguments", "tool_calls", "auto", "markup"),
     ("duplicate_ids", "tool_calls", "parallel-two-tools", "repeated"),
     ("positional_ids", "tool_calls", "ids-across-turns", "across turns"),
-    ("drops_parallel", "tool_calls", "parallel-same-tool", "lost"),
+    ("drops_parallel", "tool_calls", "parallel-same-tool", "1 calls came for 2"),
     ("wrong_finish", "tool_calls", "auto", "finish_reason"),
     ("eager_tools", "tool_calls", "no-call-due", "none was due"),
     ("ignores_tool_choice", "tool_calls", "required", "no tool was called"),
     ("ignores_tool_choice", "tool_calls", "choice-none", "call"),
     ("ignores_tool_choice", "tool_calls", "named", "wrong tool"),
-    ("ignores_tool_result", "tool_calls", "tool-error", "result was not used"),
+    ("ignores_tool_result", "tool_calls", "tool-error", "not shown all of a tool message"),
     ("thinking_tools_loop", "tool_calls", "thinking-on", "reasoning fell into a loop"),
     ("ignores_thinking", "tool_calls", "thinking-on", "no reasoning came"),
     ("lost_middle", "retrieval", "2000-at-50", "not retrieved"),
@@ -111,6 +114,12 @@ CAUGHT = [
     ("no_responses", "responses", "plain", "no /v1/responses"),
     ("responses_unfinished", "responses", "streamed", "stream is broken"),
     ("responses_mismatch", "responses", "streamed", "stream is broken"),
+    ("no_messages", "messages", "plain", "no /v1/messages"),
+    ("messages_unfinished", "messages", "streamed", "stream is broken"),
+    ("messages_drop_system", "messages", "instructions", "did not use the instructions"),
+    ("counts_no_tokens", "messages", "count-tokens", "does not follow the prompt"),
+    ("scores_constant", "completions", "score", "do not follow the text"),
+    ("stream_drops_text", "completions", "streamed", "lost on its way"),
     ("admits_images", "admission", "too-many-images", "accepted"),
     ("admits_video", "admission", "video", "accepted"),
     ("admits_long", "admission", "long-prompt-streamed", "accepted"),
@@ -145,6 +154,11 @@ ELSEWHERE = {
     *("kills_itself", "needs_real_weights"),
     *("stop_generating", "trickle", "stream_stall", "stream_buffered", "lost_long", "slow", "slow_prefill"),
     *("responses_hides_cut", "cache_twice", "ignores_adapters", "drops_developer"),
+    *("no_token_ids", "modest", "draft_never_accepted", "wide_batch_wrong"),
+}
+IN_THE_MODELS_NUMBERS = {
+    *("wrong_answer", "hedged_answer", "lost_middle", "json_wrong", "blind", "swaps_images", "bad_ocr"),
+    *("code_wrong", "code_spins", "code_exits", "eager_tools"),
 }
 
 
@@ -166,14 +180,48 @@ def test_fault_fails_its_gate(fault, gate, case, cause):
     assert (result["status"], result["passed"]) == ("failed", False)
     assert re.search(cause, failures(result)[case])
     assert KEY not in json.dumps(result)
+    # Among the gate's other cases it would block too: it is not taken for the model's own mistake.
+    assert "the model wrote it so" not in failures(result)[case] or fault in IN_THE_MODELS_NUMBERS
 
 
-@pytest.mark.parametrize("gate", [gate for gate in GATES if gate not in ("client", "adapters")])
+@pytest.mark.parametrize(
+    ("fault", "gate"), sorted({row[:2] for row in CAUGHT if row[0] in IN_THE_MODELS_NUMBERS - {"code_spins"}})
+)
+def test_a_fault_that_token_ids_cannot_show_fails_the_whole_gate_with_no_reference(fault, gate):
+    with double(fault, **DECLARED) as (target, _engine):
+        assert run_gate(gate, target)["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("fault", "gate", "case", "cause"),
+    [
+        ("loses_spaces", "health", "prose", "run together"),
+        ("loses_accents", "health", "accents", "several bytes"),
+        ("drops_user_parts", "health", "message-shapes", "did not use this message"),
+        ("empty", "health", "prose", "empty"),
+        ("ignores_tool_result", "tool_calls", "tool-error", "result was not used"),
+        ("stream_repeats_name", "tool_calls", "auto", "not offered"),
+        ("drops_parallel", "tool_calls", "parallel-same-tool", "lost"),
+    ],
+)
+def test_without_token_ids_the_reply_alone_is_judged(fault, gate, case, cause):
+    with double(fault, "no_token_ids", concurrency=1) as (target, _engine):
+        result = run_gate(gate, target, {"select": [case], "min_score": 0})
+    assert result["status"] == "failed" and cause in failures(result)[case]
+
+
+def test_the_burst_is_as_wide_as_the_engine_says_that_it_runs():
+    with double("wide_batch_wrong") as (target, _engine):
+        result = run_gate("health", target, {"select": []})
+    assert result["metrics"]["concurrency"] == 32 and "check batching" in failures(result)["burst"]
+
+
+@pytest.mark.parametrize("gate", [gate for gate in GATES if gate not in ("client", "adapters", "evals")])
 def test_good_server_passes(gate):
     with double(pace=0.002 * (gate == "speed"), **DECLARED) as (target, _engine):
         result = run_gate(gate, target, QUICK["speed"] if gate == "speed" else {})
     assert result["passed"], result["msg"]
-    assert len(result["cases"]) == {"tool_calls": 23, "vision": 18}.get(gate, len(result["cases"]))
+    assert len(result["cases"]) == {"tool_calls": 24, "vision": 18}.get(gate, len(result["cases"]))
     for metrics in (result["metrics"], *(case["metrics"] for case in result["cases"])):
         assert all(type(value) in (int, float) for value in metrics.values())
 
@@ -185,15 +233,19 @@ def test_server_in_vllms_dialect_passes(gate):
     assert result["passed"], result["msg"]
 
 
-def test_retrieval_reaches_108000_tokens_and_finds_a_fault_only_there():
+def test_retrieval_reaches_the_whole_context_and_finds_a_fault_only_there():
     with double("lost_long", flags=()) as (target, _engine):
         result = run_gate("retrieval", target, {"depths": [0.5]})
-    assert list(failures(result)) == ["108000-at-50"]
-    assert result["cases"][-1]["metrics"] == {
-        "depth": 0.5,
-        "length": 108000,
-        "tokens": pytest.approx(108000, rel=0.005),
-    }
+    assert list(failures(result)) == ["124338-at-50"]  # of 131,072, less the room for a reply
+    assert result["cases"][-1]["metrics"]["tokens"] == pytest.approx(124338, rel=0.005)
+
+
+@pytest.mark.parametrize(("declared", "longest"), [(None, 2880), (8192, 6988)])
+def test_retrieval_ends_with_the_kv_pool_only_where_no_context_is_declared(monkeypatch, declared, longest):
+    with double(context_length=declared) as (target, engine):
+        monkeypatch.setattr(engine, "server_info", lambda: {"max_req_input_len": 4000})
+        result = run_gate("retrieval", target, {"depths": [0.5]})
+    assert result["cases"][-1]["metrics"]["length"] == longest and "holds 4000 tokens" in result["msg"]
 
 
 def test_retrieval_repeats_its_needles_but_never_its_prompts():
@@ -250,7 +302,7 @@ def test_cache_without_a_usable_host_tier_is_not_exercised(flag):
 
 def test_burst_runs_at_the_declared_concurrency_and_soaks():
     with double(pace=0.02, concurrency=3) as (target, engine):
-        result = run_gate("health", target, {"soak_seconds": 0.1})
+        result = run_gate("health", target, {"soak_seconds": 0.1, "select": []})
     assert result["passed"], result["msg"]
     assert result["metrics"]["concurrency"] == 3
     assert engine.counts["most_in_flight"] >= 2

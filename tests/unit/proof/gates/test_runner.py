@@ -34,7 +34,7 @@ def test_keep_alives_do_not_hide_a_stall():
     assert "stream stalled" in failures(result)["auto"]
 
 
-@pytest.mark.parametrize("gate", [gate for gate in GATES if gate not in ("client", "adapters")])
+@pytest.mark.parametrize("gate", [gate for gate in GATES if gate not in ("client", "adapters", "evals")])
 def test_no_server_is_a_failure_and_no_exception(gate):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -1,0 +1,85 @@
+#!/usr/bin/python
+# SPDX-License-Identifier: Apache-2.0
+# Written by tools/gate_docs.py from the gate's option table; change those, not this file.
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: accept_messages
+short_description: Prove that a server's Messages API works
+version_added: 0.3.0
+description:
+  - Checks plain and streamed text, a system prompt, tools and counting tokens, in Anthropic's form.
+  - 'Its cost: 7 short requests, side by side.'
+extends_documentation_fragment:
+  - hearth.sglang.common
+  - hearth.sglang.gate
+  - hearth.sglang.gate.requests
+  - hearth.sglang.gate.select
+options:
+  tokenizer_path:
+    description: The folder of the model's tokenizer files, whose special tokens no reply may show. A
+      local SGLang is asked.
+    type: str
+  timeout:
+    default: 600.0
+  select:
+    default: &all
+      - plain
+      - streamed
+      - instructions
+      - tool
+      - tool-streamed
+      - tool-result
+      - count-tokens
+    choices: *all
+  demand:
+    description: Cases that must pass even if the mistake is the model's own. * stands for any text.
+    type: list
+    elements: str
+  min_score:
+    description: The share of cases that must pass. Below it the server counts as broken. Without it,
+      half.
+    type: float
+  optional:
+    description: True leaves out the cases on a feature that the server lacks. An inventory's default
+      gates have it.
+    type: bool
+"""
+
+EXAMPLES = r"""
+- name: Prove that a server's Messages API works
+  hearth.sglang.accept_messages:
+    url: http://127.0.0.1:30000
+    model: llm.primary
+    api_key: '{{ vault_api_key }}'
+    select:
+      - plain
+      - streamed
+      - tool
+"""
+
+RETURN = r"""
+passed: {type: bool, returned: always, description: Whether the gate passed.}
+status: {type: str, returned: always, description: "One of passed, failed and not_applicable."}
+msg: {type: str, returned: always, description: "The count of cases, and a failure's likely cause, expected and got."}
+cases:
+  description: Each case's name, passed, waived, expected, got, cause, seconds, metrics and transcript.
+  type: list
+  returned: always
+metrics: {type: dict, returned: when the gate ran, description: The numbers that the gate measured.}
+seconds: {type: float, returned: when the gate ran, description: How long the gate took.}
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.proof.gates import standalone
+
+
+def main() -> None:
+    module = AnsibleModule(standalone.argument_spec("messages"), supports_check_mode=True)
+    standalone.run("messages", module)
+
+
+if __name__ == "__main__":
+    main()
