@@ -19,15 +19,32 @@
         - name: Leave the failure to the report
           ansible.builtin.import_tasks: parts/leave.yml
 
+    - name: Choose what each host undoes # noqa: run-once[task]
+      hearth.sglang.rollout:
+        operation: aim_rollback
+      run_once: true
+      register: _hearth_aim
+
+    - name: End here if there is no other host to keep in step with
+      ansible.builtin.meta: end_play
+      when: _hearth_aim.check is undefined
+
+    - name: Check every host before any acts
+      block:
+        - name: Ask where the host would go
+          hearth.sglang.host:
+            operation: check_rollback
+      rescue:
+        - name: Leave the failure to the report
+          ansible.builtin.import_tasks: parts/leave.yml
+
     - name: Put the hosts in order # noqa: run-once[task]
       hearth.sglang.rollout:
         operation: schedule_rollback
       run_once: true
-      register: _hearth_order
 
 - name: Roll back
   ansible.builtin.import_playbook: parts/rollback.yml
-  vars: {promote_rollback_change: "{{ _hearth_order.change }}"}
 
 - name: Report
   ansible.builtin.import_playbook: parts/report.yml

@@ -12,6 +12,7 @@ from ansible.errors import AnsiblePromptInterrupt, AnsiblePromptNoninteractive
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.model import protocol
+from ..module_utils.model.past import Author
 from ..plugin_utils.action import HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import barrier
 from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Phase, Run
@@ -51,24 +52,38 @@ class ActionModule(HearthAction):
         elif run.hosts or survey["work"]["change"] or any(each["level"] == "error" for each in survey["findings"]):
             if run.approval is Approval.GIVEN:
                 inventory["settings"]["promote"]["approval"] = "none"
-            opened = self._follow(Phase.PROMOTE, self.ask(protocol.Promote(inventory)))
+            request = protocol.Promote(inventory, progress.seen, run.after, self._author())
+            opened = self._follow(Phase.PROMOTE, self.ask(request))
             return {**opened, **self.diff(survey["diff"]), "changed": True}
         self.save()
         return {"failed": True, "msg": run.halted} if run.halted and not run.hosts else NOTHING
 
-    def rollback(self, to: int | str | None, service: str, change: str, undo_run: bool) -> Result:
-        """Pass on the operator's wish. The host decides which generation that means."""
-        self.settings.role("promote")  # refuses a variable of the wrong type, by its name
-        run, wish = self._enter(), protocol.Rollback(change=change or None)
-        if undo_run:
-            wish = protocol.Rollback(change=run.id, undoing=True)
-        elif to is not None or service:
-            wish = protocol.Rollback(None if to is None else int(to), service or None)
+    def _author(self) -> Author:
+        from ..plugin_utils.fleet.author import author
+
+        return author(self.task_vars, self.settings.role("promote")["reason"])
+
+    def rollback(self, undo_run: bool) -> Result:
+        """Pass on the wish: the operator's, or this host's part of it. The host decides which generation that means."""
+        run = self._enter()
+        wish = protocol.Wish(change=run.id, undoing=True) if undo_run else self.progress.wish or self.wish()
         self.progress.known_rollback = None
-        reply = self.ask(wish)
+        self._check_with_other_ranks(wish)
+        reply = self.ask(protocol.Rollback(**vars(wish), made_by=self._author() if wish.service else None))
         self.progress.outcome = Outcome.ROLLED_BACK if reply["changed"] else Outcome.UNCHANGED
         self.progress.message = "" if reply["changed"] else reply["lines"][0]
         return {**self._follow(Phase.ROLLBACK, reply), **self.diff(*reply["diff"]), "restored": reply["restored"]}
+
+    def _check_with_other_ranks(self, wish: protocol.Wish) -> None:
+        """No host of a model commits its way back until each has found, just now, that it can."""
+        ranks = [name for name in self._others() if name in self.task_vars["ansible_play_hosts_all"]]
+        if not ranks:
+            return
+        self.ask(protocol.CheckRollback(**vars(wish)))
+        self.progress.arrived.add(barrier.CHECKED)
+        self.save()
+        while barrier.unchecked(self.board.fleet(ranks)):
+            time.sleep(0.2)
 
     def restore(self) -> Result:
         if self.progress.phase is not Phase.PROMOTE:  # it never began, or it is lost
@@ -102,12 +117,14 @@ class ActionModule(HearthAction):
             run = self.board.run().for_entry(self.progress, self.task_vars["ansible_play_name"])
             self.board.save_run(run)
         if not run.hosts:
-            self.progress = HostProgress(jobs=self.progress.jobs, known_rollback=self.progress.known_rollback)
+            old = self.progress
+            self.progress = HostProgress(jobs=old.jobs, known_rollback=old.known_rollback, seen=old.seen)
         self.change = self.progress.change = run.id
         return run
 
     def _follow(self, phase: Phase, reply: protocol.Opened) -> Result:
-        steps, self.progress.known_rollback = reply["steps"], None
+        steps = reply["steps"]
+        self.progress.known_rollback = self.progress.seen = None
         self.progress.phase = phase if steps else Phase.DONE
         self.progress.stops = [step["service"] for step in steps if step["action"] == "stop" and step["service"]]
         self.save()

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ansible.errors import AnsibleConnectionFailure
 
@@ -30,6 +31,7 @@ class ActionModule(HearthAction):
         yield from (self.survey, self.overview, self.status, self.verify, self.uninstall)
         yield from (self.set_up, self.start_jobs, self.await_jobs, self.rehearse, self.lay_down, self.prune)
         yield from (self.note_update, self.services, self.set_keys, self.check_engines)
+        yield from (self.glance, self.check_rollback)
 
     def survey(self, driver_done: bool = False) -> Result:
         self.progress.survey = self.progress.pinned = None  # a working tree and the pins are read anew
@@ -37,10 +39,11 @@ class ActionModule(HearthAction):
         inventory = self.inventory()
         progress, found = self.progress, self.ask(protocol.Survey(inventory, driver_done, router_only))
         progress.supplied = inventory["wanted"]["supplied"]
-        found["committed_pins"].update(pins_of(progress.pinned or {}))  # a version that kept none has left some too
+        found["standing"]["pins"].update(pins_of(progress.pinned or {}))  # a version that kept none has left some too
         progress.survey, progress.overview = found, found["overview"]
         if progress.known_rollback is None:
             progress.known_rollback = found["overview"]["last_rollback"]
+            progress.seen = found["overview"]["generation"]
         progress.updated += ["the NVIDIA driver"] if driver_done else []
         progress.pending, progress.packages = found["pending"], found["packages"]
         self.save()
@@ -89,10 +92,30 @@ class ActionModule(HearthAction):
 
     def overview(self) -> Result:
         """Ahead of a rollback. A fleet's goes batch by batch, so a rollout is ended on all its hosts here."""
-        self.settings.role("promote")  # refuses a variable of the wrong type, by its name
-        request = protocol.Halt() if len(self.board.run().hosts) > 1 else protocol.ReadOverview()
-        self.progress.overview, self.progress.outcome = self.ask(request), Outcome.UNCHANGED
+        found = self.ask(protocol.ReadPast(self.wish().service, halt=len(self.board.run().hosts) > 1))
+        self.progress.overview, self.progress.past = found["overview"], found["past"]
+        self.progress.outcome = Outcome.UNCHANGED
         self.save()
+        return {}
+
+    def check_rollback(self) -> Result:
+        """Ask where the host would go. A refusal is left to the decision for all hosts."""
+        progress = self.progress
+        if progress.wish:
+            try:
+                progress.destination = self.ask(protocol.CheckRollback(**vars(progress.wish)))
+            except HearthError as error:
+                progress.obstacle = str(error)
+            self.save()
+        return {}
+
+    def glance(self, at: str) -> Result:
+        """Read a host that --limit leaves out, to which the task is delegated. It may well be out of reach."""
+        run = self.board.run()
+        run.outside[str(at)] = None
+        with suppress(HearthError, AnsibleConnectionFailure):
+            run.outside[str(at)] = self.ask(protocol.Glance())
+        self.board.save_run(run)
         return {}
 
     def services(self) -> Result:
@@ -128,11 +151,20 @@ class ActionModule(HearthAction):
             return {}
         fleet = self.board.fleet(self.task_vars["ansible_play_hosts_all"])
         known = {build: names for other in fleet.values() for build, names in other.packages.items()}
+        known = {**self._packages_outside(), **known}
         request = protocol.StartJobs(self.inventory(), kind, leads if leading else None, known)
         jobs = self._insist(request) if self.progress.jobs else self.ask(request)
         self.progress.jobs = sorted({*self.progress.jobs, *jobs})
         self.save()
         return {}
+
+    def _packages_outside(self) -> dict[str, list[str]]:
+        """What the hosts that --limit leaves out have in the builds that no lock settles."""
+        unlocked = self.progress.survey["unlocked"] if self.progress.survey else []
+        found = {}
+        for other in filter(None, self.board.run().outside.values()):
+            found.update({build: names for build, names in other["packages"].items() if build in unlocked})
+        return found
 
     def await_jobs(self, kind: protocol.JobKind) -> Result:
         """Show every job's progress until those of this kind have ended, or any has failed."""

@@ -3,13 +3,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ansible import context
 
 from ..module_utils.base.errors import HearthError
-from ..module_utils.model.protocol import Overview
 from ..plugin_utils.action import HearthAction, Operation, Result, display
-from ..plugin_utils.fleet import schedule, sparing, summary
+from ..plugin_utils.fleet import order, pins, schedule, sparing, summary
 from ..plugin_utils.fleet.run import CHANGE_ID, FAILING, Approval, Batches, Fleet, Outcome, Phase, Run
+from ..plugin_utils.inventory import earlier
+
+if TYPE_CHECKING:  # a run that rolls nothing back does not load that code
+    from ..plugin_utils.fleet.aim import Offer
 
 
 class ActionModule(HearthAction):
@@ -17,7 +24,7 @@ class ActionModule(HearthAction):
 
     def operations(self) -> Iterable[Operation]:
         yield from (self.open, self.agree, self.schedule, self.schedule_rollback, self.schedule_restart, self.leave)
-        yield from (self.summary, self.verdict, self.close, self.unproven)
+        yield from (self.summary, self.verdict, self.close, self.unproven, self.aim_rollback)
 
     def failed(self, outcome: Outcome, message: str) -> Result:
         """It fails every host, but not the task: after a failed `run_once` task, Ansible would never sum up."""
@@ -46,15 +53,38 @@ class ActionModule(HearthAction):
         run = self.board.run()
         fleet = self.board.fleet(run.hosts)
         surveys = {host: each.survey for host, each in fleet.items() if each.survey}
-        run.pins, run.leaders = schedule.agreed_pins(surveys), schedule.leaders(surveys)
-        run.supplied = schedule.agreed_texts(run.pins, fleet)
+        again = self._agree_on_pins(run, fleet, surveys)
+        run.leaders = schedule.leaders(surveys)
         run.restart = {host: schedule.clusters_to_restart(host, surveys) for host in surveys}
         self.board.save_run(run)
-        again = [host for host, it in surveys.items() if run.restart[host] or it["pins"].items() - run.pins.items()]
+        again = [host for host in surveys if host in again or run.restart[host]]
         idle = not again and not any(any(survey["work"].values()) for survey in surveys.values())
         if idle:
             self.schedule()
         return {"again": again, "leaders": bool(run.leaders), "scheduled": idle}
+
+    def _agree_on_pins(self, run: Run, fleet: Fleet, surveys: schedule.Surveys) -> list[str]:
+        """Returns the hosts that were surveyed with others."""
+        outside = [each for each in run.outside.values() if each]
+        if self.settings.wide("hearth_")["update_pins"]:
+            outside = []
+        texts = [earlier.texts_of(each["pinned"]) for each in outside]
+        standings = [pins.with_texts(each["standing"], own) for each, own in zip(outside, texts)]
+        run.pins = pins.agree(surveys, schedule.together(list(surveys), fleet), standings)
+        for progress in fleet.values():
+            texts += [progress.pinned or {}, progress.supplied]
+        run.supplied = {host: pins.texts(agreed, texts) for host, agreed in run.pins.items()}
+        unread = [host for host, each in run.outside.items() if not each]
+        if (
+            unread
+            and not standings
+            and any(each["pins"].keys() - each["standing"]["pins"] for each in surveys.values())
+        ):
+            warning = f"WARNING: {', '.join(unread)} could not be read, so this run may pin what they have not."
+            self.say([warning], prefix=False)
+        if not run.outside:  # or it has been said
+            self.say(pins.disagreements(surveys, run.pins), prefix=False)
+        return [host for host, survey in surveys.items() if survey["pins"].items() - run.pins[host].items()]
 
     def leave(self, outcome: str, message: str) -> Result:
         """Record why a host takes no further part, unless the task that failed has done so."""
@@ -88,25 +118,63 @@ class ActionModule(HearthAction):
             run.halted = f"No host was changed, because {', '.join(broken)} could not be prepared."
         hosts = self._whole_models([*waiting, *changing], ready, fleet)
         run.promote = self._batches(run, [] if self._task.check_mode else hosts, fleet, options["canary"])
+        looked_at = [*(each.survey for each in fleet.values()), *run.outside.values()]
+        run.after = order.ended_runs([each["standing"] for each in looked_at if each])
         run.undo_on_failure = options["undo_on_failure"]
         self.board.save_run(run)
         return {}
 
+    def aim_rollback(self) -> Result:
+        """Choose what each host is to undo. Returns whether they have to be asked about that first."""
+        from ..plugin_utils.fleet import rollback
+
+        run = self.board.run()
+        fleet = self.board.fleet(run.hosts)
+        if not any(each.past for each in fleet.values()):
+            return {}
+        with self._refusing():
+            aim = rollback.choose(self.wish(), fleet)
+        for host, progress in fleet.items():
+            self.board.save(host, progress)
+        if not aim.wishes and all(each.past for each in fleet.values()):
+            nothing = f"No host runs the newest change ({aim.change or 'there is none'}), so there is nothing to undo."
+            self.say([nothing, *self._commands(aim.offers)], prefix=False)
+        elif rollback.needs_check(fleet):
+            return {"check": True}
+        else:
+            self.schedule_rollback()
+        return {}
+
     def schedule_rollback(self) -> Result:
-        """Several hosts undo one change, and only those take part that have it. Returns that change."""
-        run, options = self.board.run(), self.settings.role("promote")
-        fleet, change = self.board.fleet(run.hosts), options["rollback_change"]
-        reached = {host: each.overview for host, each in fleet.items() if each.overview}
-        hosts = list(reached)
-        if reached and len(fleet) > 1 and options["rollback_to"] is None and not options["rollback_service"]:
-            change = change or max((each["newest_run"] for each in reached.values()), default="")
-            hosts = [host for host, each in reached.items() if change and change in each["undoable"]]
-            self.say([f"Undoing change {change} on {', '.join(hosts)}." if hosts else _nothing(change)], prefix=False)
-        elif reached and len(fleet) > 1 and (service := options["rollback_service"]):
-            hosts = self._with_service(service, reached, fleet, options["rollback_to"] is not None)
-        run.rollback = self._batches(run, self._whole_models(hosts, reached, fleet), fleet, 0)
+        from ..plugin_utils.fleet import rollback
+
+        run = self.board.run()
+        fleet = self.board.fleet(run.hosts)
+        with self._refusing():
+            hosts = rollback.clear(self.wish(), fleet)
+        if len(fleet) > 1:
+            self.say(rollback.announcement(hosts, fleet), prefix=False)
+        run.rollback = self._batches(run, hosts, fleet, 0)
         self.board.save_run(run)
-        return {"change": change}
+        return {}
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        from ..plugin_utils.fleet.aim import Refusal
+
+        try:
+            yield
+        except Refusal as refusal:
+            lines = ["No host was rolled back.", str(refusal), *self._commands(refusal.offers)]
+            raise HearthError("\n".join(lines)) from None
+
+    def _commands(self, offered: Iterable[Offer]) -> list[str]:
+        from ..plugin_utils.fleet import offers
+
+        program = ["ansible-playbook", *context.CLIARGS.get("args", ["rollback.yml"])]
+        for source in self.task_vars["ansible_inventory_sources"]:
+            program += ["-i", source]
+        return offers.lines(offered, program, self.task_vars.get("ansible_limit"))
 
     def schedule_restart(self) -> Result:
         """The hosts that run the service, in the batches of a rollout. Returns the service."""
@@ -128,17 +196,6 @@ class ActionModule(HearthAction):
         run.promote = self._batches(run, hosts, fleet, self.settings.role("promote")["canary"])
         self.board.save_run(run)
         return {"service": service}
-
-    def _with_service(self, service: str, reached: dict[str, Overview], fleet: Fleet, numbered: bool) -> list[str]:
-        """If no host has it now, only a numbered generation can, and each host says whether it does."""
-        hosts = [host for host, each in reached.items() if service in each["services"]]
-        if not hosts and not numbered:
-            known = ", ".join(sorted({name for each in reached.values() for name in each["services"]})) or "none"
-            raise HearthError(f"There is no service '{service}' on any host. The services are: {known}.")
-        for host in reached.keys() - set(hosts) if hosts else ():
-            fleet[host].message = f"Skipped: it has no service '{service}'."
-            self.board.save(host, fleet[host])
-        return hosts or list(reached)
 
     def _whole_models(self, hosts: list[str], ready: Iterable[str], fleet: Fleet, service: str = "") -> list[str]:
         """Leave out a host whose model also needs one that cannot take part."""
@@ -200,10 +257,3 @@ class ActionModule(HearthAction):
         brief = "The summary of this run says why."  # the same for every host, so that Ansible shows it once
         ending = "unreachable" if outcome == Outcome.UNREACHABLE else "failed"
         return {ending: True, "msg": message if display.verbosity else brief}
-
-
-def _nothing(change: str) -> str:
-    return (
-        f"No host runs the newest change ({change or 'there is none'}), so there is nothing to undo. "
-        "To undo an earlier one, add -e promote_rollback_change=ID; status.yml lists the ids."
-    )

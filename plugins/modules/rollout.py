@@ -16,7 +16,9 @@ options:
     description: What to do. The action plugin's method of this name takes the task's other arguments.
     type: str
     required: true
-    choices: [open, agree, schedule, schedule_rollback, schedule_restart, leave, summary, verdict, close, unproven]
+    choices:
+      [open, agree, schedule, aim_rollback, schedule_rollback, schedule_restart,
+       leave, summary, verdict, close, unproven]
 """
 
 EXAMPLES = """

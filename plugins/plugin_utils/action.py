@@ -24,9 +24,10 @@ from ..module_utils.model.protocol import (
     ReadPins,
     Reply,
     Request,
+    Wish,
 )
 from .fleet.board import Board
-from .fleet.run import SILENT, Outcome, Phase
+from .fleet.run import CHANGE_ID, SILENT, Outcome, Phase
 from .inventory import earlier
 from .settings import Settings, agent_digest, preload
 
@@ -112,6 +113,16 @@ class HearthAction(ActionBase):
     def save(self) -> None:
         self.board.save(self.host, self.progress)
 
+    def wish(self) -> Wish:
+        """Where the operator wants a rollback to go."""
+        options = self.settings.role("promote")
+        to = options["rollback_to"]
+        if to is not None and to.isdecimal():
+            to = int(to)
+        elif to is not None and not CHANGE_ID.match(to):
+            raise HearthError(f"promote_rollback_to is {to!r}. Give a generation's number, or the id of its change.")
+        return Wish(to, options["rollback_service"] or None, options["rollback_change"] or None)
+
     def ask(self, request: Request[Reply]) -> Reply:
         """Have the host answer. module_utils/agent/operations/table.py says which code does."""
         arguments = request.encode(self.change, self.host, self.progress.known_rollback)
@@ -137,12 +148,12 @@ class HearthAction(ActionBase):
 
     def pinned(self) -> dict[str, str]:
         """What this host's services keep of the collection's supplies, as far as is known. The fleet's word wins."""
-        return {**(self.progress.pinned or {}), **self.board.run().supplied}
+        return {**(self.progress.pinned or {}), **self.board.run().supplied.get(self.host, {})}
 
     def inventory(self) -> Inventory:
         """What the inventory asks of this host, with what the fleet has agreed on."""
         run, survey = self.board.run(), self.progress.survey
-        pins = {**run.pins, **(survey["trees"] if survey else {})}
+        pins = {**run.pins.get(self.host, {}), **(survey["trees"] if survey else {})}
         try:
             inventory = self.settings.inventory(pins, run.restart.get(self.host, []), self.pinned())
         except HearthError:

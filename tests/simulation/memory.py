@@ -9,6 +9,12 @@ def shape(generation):
     return {name: (each["release"], tuple(sorted(each["aliases"])), each["state"]) for name, each in members}
 
 
+def _starts_again(before, now):
+    """Whether a change only started parked services. The fleet's witness judges the way back from there."""
+    changed = [name for name in {*before, *now} if before.get(name) != now.get(name)]
+    return all(name in before and name in now and before[name][2] != now[name][2] == "started" for name in changed)
+
+
 class Memory:
     def __init__(self):
         self.number, self.line = 0, [{}]  # the shapes that led to the committed one; None where the manual is silent
@@ -39,7 +45,8 @@ class Memory:
             self.number, self.gone_back[service] = number, not numbered
 
     def previous(self):
-        return self.line[-2] if len(self.line) > 1 else None
+        before = self.line[-2] if len(self.line) > 1 else None
+        return None if before and _starts_again(before, self.committed) else before
 
     def meant(self, to, service):
         """The shape that this rollback is to reach, or None where more than one answer is fair."""
@@ -60,5 +67,6 @@ class Memory:
             if not earlier or service not in earlier:
                 break
             if earlier[service] != self.committed[service]:
-                return {**self.committed, service: earlier[service]}
+                target = {**self.committed, service: earlier[service]}
+                return None if _starts_again(target, self.committed) else target
         return None

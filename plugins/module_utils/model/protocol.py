@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from .attempt import Attempt
 from .comparison import Load, Result, Variant
+from .past import Author, Destination, Past, Standing
 from .pins import Pinned
 from .plan import Action
 from .specs import Cluster, Finding, Wanted
@@ -78,10 +79,7 @@ class ClusterHosts(TypedDict, total=False):
 class Overview(TypedDict):
     generation: int  # the committed one
     run: str  # the change that made it
-    undoable: list[str]  # the changes that a rollback would take back here, the one in progress too
-    newest_run: str
     last_rollback: str  # empty if there was none
-    services: list[str]  # that a rollback can name
     serves: str
     aliases: list[str]  # that lead to a running engine
     out_of_service: OutOfService | None
@@ -112,7 +110,7 @@ class Surveyed(TypedDict):
     interrupted: list[str]  # the aliases that the plan takes down, for a while or for good
     old_router: bool  # a change would rely on routes that the running router's program does not understand
     pins: dict[str, str]
-    committed_pins: dict[str, str]
+    standing: Standing
     trees: dict[str, str]  # pins for this host and this run only
     unlocked: list[str]  # builds whose packages could differ between hosts
     packages: dict[str, list[str]]  # of those that are built here
@@ -237,8 +235,13 @@ class LayDown(FromInventory[LaidDown]):
     """Write the unit and files of each wanted release whose build and checkpoints are there. Starts nothing."""
 
 
+@dataclass
 class Promote(FromInventory[Opened]):
     """Open a change towards the wanted generation, and take the lease. Lays down whatever LayDown has not."""
+
+    seen: int | None = None  # the generation that was committed when the run first looked
+    after: list[str] = field(default_factory=list)  # the changes that had ended on the fleet's hosts by then
+    made_by: Author | None = None
 
 
 @dataclass
@@ -284,17 +287,46 @@ class Restore(Request[Opened]):
 
 
 @dataclass
-class Rollback(Request[RollbackOpened]):
-    """Commit an earlier generation, and open the steps that restore it. generation/history.py decides which."""
+class Wish:
+    """Where a rollback is to go. generation/history.py decides which generation that means."""
 
-    to: int | None = None
+    to: int | str | None = None  # a generation's number, or the id of the change that made it
     service: str | None = None
-    change: str | None = None  # roll back only if this change made the committed generation
+    change: str | None = None  # roll back only if this change brought what is served
     undoing: bool = False  # a failed rollout takes back exactly its own `change`, even the host's first
 
 
-class Halt(Request[Overview]):
-    """End every promotion that has begun, ahead of this host's turn in a rollback. Replies with what it found."""
+@dataclass
+class Rollback(Wish, Request[RollbackOpened]):
+    """Commit an earlier generation, and open the steps that restore it."""
+
+    made_by: Author | None = None
+
+
+@dataclass
+class CheckRollback(Wish, Request[Destination]):
+    """Fails if that rollback would be refused. Changes nothing."""
+
+
+class Recalled(TypedDict):
+    overview: Overview
+    past: Past
+
+
+@dataclass
+class ReadPast(Request[Recalled]):
+    service: str | None
+    halt: bool  # then end every promotion that has begun, ahead of this host's turn in the rollback
+
+
+class Glanced(TypedDict):
+    standing: Standing
+    pinned: Pinned
+    packages: dict[str, list[str]]  # in each build that it serves from
+
+
+class Glance(Request[Glanced]):
+    """Of a host that is not in the run. Changes nothing."""
 
 
 class AskWhyKilled(Request[None]):

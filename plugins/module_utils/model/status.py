@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .past import Author
+
 
 class ServiceStatus(TypedDict):
     model: str
@@ -27,6 +29,7 @@ class GenerationStatus(TypedDict):
     run: str
     kind: str
     time: float
+    made_by: Author | None
     releases: dict[str, str]  # by service, as the next two are
     services: dict[str, ServiceStatus]
     changes: dict[str, list[str]]  # since its parent

@@ -7,6 +7,7 @@ from ...module_utils.model.protocol import NextStep
 from .run import FAILING, Fleet, Outcome, Phase
 
 FINAL = ("approve", "commit")
+CHECKED = "checked the way back"
 
 
 def require_company(phase: Phase, others: Fleet) -> None:
@@ -14,6 +15,15 @@ def require_company(phase: Phase, others: Fleet) -> None:
     for name, other in others.items():
         if phase is Phase.PROMOTE and other.outcome in FAILING:
             raise HearthError(f"{name}, which serves the same model, did not get through. All its hosts go back.")
+
+
+def unchecked(ranks: Fleet) -> list[str]:
+    """The hosts that have yet to check their way back. Raises if one has found that it cannot go."""
+    waiting = [name for name, other in ranks.items() if CHECKED not in other.arrived]
+    for name in waiting:
+        if ranks[name].outcome in FAILING:
+            raise HearthError(f"{name}, which serves the same model, cannot go back. So none of its hosts does.")
+    return waiting
 
 
 def awaited(step: NextStep, phase: Phase, others: Fleet) -> list[str]:

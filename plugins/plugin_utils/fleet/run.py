@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from ...module_utils.model.protocol import Overview, Report, Surveyed
+from ...module_utils.model.past import Destination, Past
+from ...module_utils.model.protocol import Glanced, Overview, Report, Surveyed, Wish
 from ...module_utils.model.status import Pending
 
 Batches = list[list[str]]
@@ -66,6 +67,11 @@ class HostProgress:
     supplied: dict[str, str] = field(default_factory=dict)  # the texts with which it was surveyed
     overview: Overview | None = None
     known_rollback: str | None = None  # the host's last, at the first survey. A later one forbids the promotion.
+    seen: int | None = None  # its generation then. Nor may a later one be overwritten.
+    past: Past | None = None  # for rollback.yml, as the next three are
+    wish: Wish | None = None  # what this host is to do, if it takes part
+    destination: Destination | None = None
+    obstacle: str = ""  # why it cannot
     in_doubt: bool = False  # going back failed and the host has not been read since, so the overview may not hold
     updated: list[str] = field(default_factory=list)  # what the run has changed outside any generation
     restartable: dict[str, str] = field(default_factory=dict)  # for restart.yml: service -> what is in the way
@@ -109,8 +115,10 @@ class Run:
     id: str = field(default_factory=new_id)  # of its change
     hosts: list[str] = field(default_factory=list)  # of a playbook with a summary; empty while roles run alone
     play: str = ""  # while roles run alone, the play that opened the change
-    pins: dict[str, str] = field(default_factory=dict)
-    supplied: dict[str, str] = field(default_factory=dict)  # the texts of those pins that stand for one
+    outside: dict[str, Glanced | None] = field(default_factory=dict)  # left out by --limit. None if out of reach.
+    pins: dict[str, dict[str, str]] = field(default_factory=dict)  # by host, as the next is
+    supplied: dict[str, dict[str, str]] = field(default_factory=dict)  # the texts of those pins that stand for one
+    after: list[str] = field(default_factory=list)  # the changes that had ended on the fleet's hosts when it looked
     restart: dict[str, list[str]] = field(default_factory=dict)  # host -> services that another rank starts anew
     leaders: dict[str, str] = field(default_factory=dict)  # build with no lock -> the host that makes it first
     together: Batches = field(default_factory=list)  # the hosts that share a model

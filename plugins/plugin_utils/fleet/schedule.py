@@ -1,4 +1,4 @@
-"""Which hosts change, in which batches, and with which commits."""
+"""Which hosts change, and in which batches."""
 
 from __future__ import annotations
 
@@ -6,31 +6,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ...module_utils.base.errors import HearthError
-from ...module_utils.model.pins import pins_of
 from ...module_utils.model.protocol import Surveyed
 from .run import Batches, Fleet, HostProgress, Outcome, Run
 from .sparing import Serving
 
 Surveys = Mapping[str, Surveyed]
-
-
-def agreed_pins(surveys: Surveys) -> dict[str, str]:
-    """One value for each pin: that of the newest generation that any host has committed, else the first host's."""
-    pins: dict[str, str] = {}
-    for survey in reversed(list(surveys.values())):
-        pins.update(survey["pins"])
-    for survey in sorted(surveys.values(), key=lambda survey: survey["overview"]["run"]):
-        pins.update({name: commit for name, commit in survey["committed_pins"].items() if name in pins})
-    return pins
-
-
-def agreed_texts(pins: Mapping[str, str], fleet: Fleet) -> dict[str, str]:
-    """The text of each agreed pin that stands for something which the collection supplied."""
-    texts = {}
-    for progress in fleet.values():
-        for known in (progress.pinned or {}, progress.supplied):
-            texts.update({name: known[name] for name, pin in pins_of(known).items() if pins.get(name) == pin})
-    return texts
 
 
 def clusters_to_restart(host: str, surveys: Surveys) -> list[str]:
@@ -54,7 +34,11 @@ def peers(host: str, progress: HostProgress, service: str = "") -> set[str]:
     """The hosts that share a model with this one, now or after the change: any model, or that of `service`."""
     known = [each["clusters"] for each in (progress.survey, progress.overview) if each]
     shared = [cluster for clusters in known for name, cluster in clusters.items() if service in ("", name)]
-    return {peer for cluster in shared for peer in cluster["hosts"]} - {host}
+    found = {peer for cluster in shared for peer in cluster["hosts"]}
+    if progress.destination:
+        for edition in progress.destination["after"].values():
+            found.update(edition["ranks"])
+    return found - {host}
 
 
 def together(hosts: Sequence[str], fleet: Fleet) -> Batches:

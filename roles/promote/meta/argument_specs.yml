@@ -19,6 +19,10 @@ argument_specs:
         description: The id of the waiting change that you approve. Pass it with C(-e).
         type: str
         default: ""
+      promote_reason:
+        description: Why you make this change. The generation records it, and C(status.yml) shows it. Pass it with C(-e).
+        type: str
+        default: ""
       promote_accept_slower:
         description: The reason why this run's services may be slower than before. Later changes are held to their new speed. Pass it with C(-e).
         type: str
@@ -50,8 +54,10 @@ argument_specs:
         type: bool
         default: false
       promote_rollback_to: &rollback_to
-        description: The generation to go back to, in place of the previous one. 0 serves nothing.
-        type: int
+        description: >-
+          The generation to go back to, in place of the previous one: its number, or the id of the change that made it.
+          0 serves nothing.
+        type: str
       promote_rollback_service: &rollback_service
         description: Roll back only this service.
         type: str

@@ -2,9 +2,6 @@
 - name: Commit the generation to go back to
   hearth.sglang.change:
     operation: rollback
-    to: "{{ promote_rollback_to | default(none) }}"
-    service: "{{ promote_rollback_service }}"
-    change: "{{ promote_rollback_change }}"
     undo_run: "{{ _promote_undo_run | default(false) }}"
   register: _promote_rollback
 

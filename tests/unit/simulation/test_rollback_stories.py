@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
-from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import load_change
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import load_change, open_promotion_run
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation import history, state
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.opening import rollback
 
@@ -120,8 +120,8 @@ def test_a_run_that_was_still_downloading_may_not_promote(host, earlier):
 
 def test_a_fleets_rollback_ends_a_promotion_before_the_hosts_turn(host):
     promotion = site(host, A2._replace(trait="slow"), reach=("seconds", 12))
-    found = rollback.halt(host.machine, protocol.Caller("later", "one"), protocol.Halt())
-    assert found["newest_run"] == promotion.run and promotion.run in found["undoable"]
+    assert open_promotion_run(host.machine) == promotion.run
+    rollback.halt(host.machine, protocol.Caller("later", "one"))
     assert ENDED in str(host.let_run(promotion).error)
     assert host.clock.run(LOAD * 3, lambda: answerers(host) == {"a": "a0"})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from ...model.past import Author
 from ...model.status import GenerationStatus, ServiceStatus, WayBack
 from ...proof.evidence.attempt import speed_words
 from ...serving.change.snapshot import Snapshot
@@ -32,6 +33,7 @@ def generations(snapshot: Snapshot, state: State) -> list[GenerationStatus]:
                 "run": each["run"],
                 "kind": each["kind"],
                 "time": each["time"],
+                "made_by": each.get("made_by"),
                 "releases": {name: member["release"] for name, member in each["services"].items()},
                 "services": {name: _service(entries[name], member) for name, member in each["services"].items()},
                 "changes": changes,
@@ -75,10 +77,22 @@ def lines(found: list[GenerationStatus], state: State) -> list[str]:
     for each in shown:
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(each["time"]))
         told.append(f"  {each['number']:>3}  {roles.get(each['number'], ''):<11}  {when}  {each['run']}")
-        details = _details(each, each["number"] == state.committed)
+        details = [*_author(each["made_by"]), *_details(each, each["number"] == state.committed)]
         told += [f"       {line}" for line in details]
     hint = "To see what going back would do: rollback.yml --check --diff -e promote_rollback_to=N"
     return [*told, hint] if len(real) > 1 else told
+
+
+def _author(made_by: Author | None) -> list[str]:
+    if made_by is None:
+        return []
+    text = f"by {made_by['who']}"
+    if made_by["commit"]:
+        commit, dash, dirty = made_by["commit"].partition("-")
+        text += f", from commit {commit[:12]}{dash}{dirty}"
+    if made_by["reason"]:
+        text += f": {made_by['reason']}"
+    return [text]
 
 
 def _details(generation: GenerationStatus, committed: bool) -> list[str]:

@@ -12,6 +12,7 @@ from ...base.system import systemd
 from ...model.findings import error, warning
 from ...model.jobs import Job
 from ...model.machine import Machine
+from ...model.past import Standing
 from ...model.protocol import Caller, Diff, Inventory, Survey, Surveyed, Work
 from ...model.release import AdoptedServer, StoredRelease
 from ...model.specs import Finding
@@ -23,8 +24,9 @@ from ...provision.preflight import checks
 from ...provision.router import api as router
 from ...provision.router.outdated import runs_old_program
 from ...serving.change import router_port
-from ...serving.change.lease import Busy, host_lock, load_change, pending_change, pending_notice
+from ...serving.change.lease import Busy, host_lock, load_change, open_promotion_run, pending_change, pending_notice
 from ...serving.change.model import GUARD
+from ...serving.generation import past
 from ...serving.generation.state import releases_of, routes_of
 from ...serving.opening.proposal import Proposal
 from ...serving.reports.generations import as_text, restart_notices
@@ -92,7 +94,10 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     before = as_text(proposal.state.current, proposal.snapshot.releases)
     after = as_text(proposal.target, proposal.snapshot.releases, proposal.state.current)
     steps, notices = _plan(proposal, work, todo)
-    committed_pins = {} if inventory["update_pins"] else proposal.state.current["pins"]
+    standing = past.standing(proposal.state, open_promotion_run(machine))
+    if inventory["update_pins"]:
+        standing["pins"], standing["left_pins"] = {}, {}
+    standing["pins"].update(proposal.binding.kept_pins)
     unlocked = [each for each in proposal.binding.candidates if jobs.is_unlocked(each.engine)]
     return {
         "work": work,
@@ -104,7 +109,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "interrupted": sorted(proposal.outage_notices()) if work["change"] else [],
         "old_router": work["change"] and work["router"] and runs_old_program(layout),
         "pins": proposal.binding.pins,
-        "committed_pins": {**committed_pins, **proposal.binding.kept_pins},
+        "standing": standing,
         "trees": proposal.binding.trees,
         "unlocked": [each.build_id for each in unlocked],
         "packages": {each.build_id: each.build["packages"] for each in unlocked if each.build},
@@ -135,7 +140,7 @@ def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
         "interrupted": [],
         "old_router": False,
         "pins": {},
-        "committed_pins": {},
+        "standing": Standing(ended_run="", open_run="", pins={}, left_pins={}),
         "trees": {},
         "unlocked": [],
         "packages": {},

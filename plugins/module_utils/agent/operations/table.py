@@ -23,15 +23,11 @@ from ...serving.trials.comparison import compare
 from ..machine import setup
 from ..machine.config import load_config, stored_config
 from ..machine.real import RealMachine
-from . import jobs, keys, pins, prune, restart, set_up, status, survey, variants, verify
+from . import jobs, keys, past, pins, prune, restart, set_up, status, survey, variants, verify
 
 
 def _read_overview(machine: Machine, caller: Caller, request: protocol.ReadOverview) -> protocol.Overview:
     return overview(machine)
-
-
-def _halt(machine: Machine, caller: Caller, request: protocol.Halt) -> protocol.Overview:
-    return rollback.halt(machine, caller, request) if stored_config() else overview(machine)
 
 
 def _ask_why_killed(machine: Machine, caller: Caller, request: protocol.AskWhyKilled) -> None:
@@ -61,7 +57,9 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
     protocol.Renew: execute.renew,
     protocol.Restore: restore.restore,
     protocol.Rollback: rollback.rollback,
-    protocol.Halt: _halt,
+    protocol.CheckRollback: rollback.check,
+    protocol.ReadPast: past.read_past,
+    protocol.Glance: past.glance,
     protocol.AskWhyKilled: _ask_why_killed,
     protocol.ProveRollback: verify.prove_rollback,
     protocol.ReadRestartable: restart.restartable,
@@ -81,7 +79,8 @@ _ALSO_OF_A_BARE_HOST = (
     protocol.ReadPins,
     protocol.ReadOverview,
     protocol.ReadRestartable,
-    protocol.Halt,
+    protocol.ReadPast,
+    protocol.Glance,
     protocol.AskWhyKilled,
 )
 

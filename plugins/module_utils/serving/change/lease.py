@@ -66,6 +66,12 @@ def pending_change(machine: Machine) -> Change | None:
     return None
 
 
+def open_promotion_run(machine: Machine) -> str:
+    """The id of the promotion that is in progress, waits for approval or is being taken back. Empty for none."""
+    change = load_change(machine)
+    return change.attempt["run"] if change and change.attempt["kind"] == "promotion" else ""
+
+
 def pending_notice(machine: Machine, change: Change) -> Pending:
     expires = time.gmtime(machine.clock.time() + change.seconds_left(machine.clock))
     when = time.strftime("%Y-%m-%d %H:%M:%S UTC", expires)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ...base.errors import HearthError
 from ...base.files import digest
+from ...model.past import Begun
 from ...model.pins import service_of
-from ...model.protocol import Rollback
-from ...model.release import Named, claim_of
-from .state import Generation, Member, State, Unfinished, releases_of
+from ...model.protocol import Wish
+from ...model.release import Identity, Named, claim_of
+from .state import Generation, Member, State, Unfinished, releases_of, started
 
 REMEMBERED = 50  # of the newest generations, and as many steps of the way back
 REJECTIONS = 500  # fingerprints
@@ -31,7 +32,7 @@ class NoWayBack(HearthError):
 def rollback_target(
     state: State,
     releases: Mapping[str, Named],
-    asked: Rollback,
+    asked: Wish,
     promoting: str | None,
     run: str,
     now: float,
@@ -43,27 +44,25 @@ def rollback_target(
     """
     current = state.current
     number = state.committed
-    to = asked.to
     before = previous(state, current)
     further = ""
     if before and before["number"]:
         further = f" To go further, add -e promote_rollback_to={before['number']}."
-    if to is None:
+    undoable = [current["run"]] if asked.undoing else runs_in_force(state, asked.service)
+    has_gone_back = _has_gone_back(state, asked.service)
+    stays = Decision(current, f"Already rolled back: generation {number} stays.{further}")
+    if asked.to is None and (asked.undoing or asked.change not in undoable):
         meant = _interrupted(state, asked, promoting, since_interruption)
         if meant:
             return Decision(current, f"Change {meant} was never committed: returning to generation {number}.{further}")
-    if to is None and asked.change:
-        undoable = [current["run"]] if asked.undoing else runs_in_force(state)
-        if asked.change not in undoable:
-            return Decision(current, f"Change {asked.change} is not committed here: generation {number} stays.")
-        if asked.undoing:
-            to = current["parent"]
-    named = state.generation(to)
-    if to is not None and named is None:
-        numbers = ", ".join(str(each["number"]) for each in state.generations)
-        raise HearthError(f"This host has no generation {to}. It has {numbers}; status.yml describes them.")
-    if to is None and _has_gone_back(state, asked.service):
-        return Decision(current, f"Already rolled back: generation {number} stays.{further}")
+    if asked.change and asked.change not in undoable:
+        if has_gone_back and any(each["run"] == asked.change for each in state.generations):
+            return stays
+        return Decision(current, f"Change {asked.change} is not committed here: generation {number} stays.")
+    to = current["parent"] if asked.undoing else asked.to
+    named = None if to is None else _named(state, to)
+    if to is None and has_gone_back and (asked.service or not asked.change):
+        return stays
     if asked.service:
         alone = _with_service_back(state, releases, asked.service, named, run, now)
         return Decision(alone, f"Taking {asked.service} back; that makes generation {alone['number']}.")
@@ -76,7 +75,16 @@ def rollback_target(
     return Decision(target, f"Going from generation {number} to generation {target['number']}.")
 
 
-def _interrupted(state: State, asked: Rollback, promoting: str | None, seconds_ago: float) -> str | None:
+def _named(state: State, to: int | str) -> Generation:
+    """The generation with this number, or the one that this change made."""
+    for generation in reversed(state.generations):
+        if generation["number"] == to or (generation["run"] == to and generation["kind"] != "rollback"):
+            return generation
+    numbers = ", ".join(str(each["number"]) for each in state.generations)
+    raise HearthError(f"This host has no generation {to}. It has {numbers}; status.yml describes them.")
+
+
+def _interrupted(state: State, asked: Wish, promoting: str | None, seconds_ago: float) -> str | None:
     """The promotion that the operator wants to be rid of, although it was never committed."""
     unfinished = state.unfinished
     if unfinished and asked.service and asked.service not in unfinished["services"]:
@@ -100,12 +108,12 @@ def _shape(services: Mapping[str, Member]) -> dict[str, list[Any]]:
     return {name: [member["release"], member["aliases"], member["state"]] for name, member in services.items()}
 
 
-def _differing(one: Generation, other: Generation) -> list[str]:
+def _differing(one: Generation, other: Generation, service: str | None = None) -> list[str]:
     ones, others = _shape(one["services"]), _shape(other["services"])
-    return sorted(name for name in {*ones, *others} if ones.get(name) != others.get(name))
+    return sorted(name for name in {*ones, *others} if ones.get(name) != others.get(name) and service in (None, name))
 
 
-def _lineage(state: State, generation: Generation) -> Iterator[Generation]:
+def lineage(state: State, generation: Generation) -> Iterator[Generation]:
     """A generation, the one that it replaced, and so on."""
     numbered = {each["number"]: each for each in state.generations}
     yield generation
@@ -114,20 +122,45 @@ def _lineage(state: State, generation: Generation) -> Iterator[Generation]:
         yield generation
 
 
-def previous(state: State, generation: Generation) -> Generation | None:
-    """Where a plain rollback from a generation goes: to the last one whose releases, aliases or states differ."""
-    for ancestor in _lineage(state, generation):
-        if _differing(ancestor, generation):
-            return ancestor
-    return None
+def parked_in(parked: Generation, running: Generation, service: str | None = None) -> list[str]:
+    """The services that one generation has stopped and the other runs, if the two differ in no other service."""
+    names = _differing(parked, running, service)
+    for name in names:
+        if name not in parked["services"] or name in started(parked) or name not in started(running):
+            return []
+    return names
 
 
-def _previous_for(state: State, service: str) -> Generation | None:
-    """The last generation in which this service was different."""
-    for ancestor in _lineage(state, state.current):
-        if service in _differing(ancestor, state.current):
-            return ancestor
-    return None
+def _since_last_change(
+    state: State, generation: Generation, service: str | None
+) -> tuple[list[Generation], Generation | None]:
+    """A generation with the ancestors that serve the same, newest first, and the generation before those.
+
+    Generations in which services were parked are passed over, if those services ran before that too.
+    """
+    same: list[Generation] = []
+    parked: list[Generation] = []
+    for ancestor in lineage(state, generation):
+        if not _differing(ancestor, generation, service):
+            same.append(ancestor)
+            parked.clear()
+        elif parked_in(ancestor, generation, service):
+            parked.append(ancestor)
+        elif not parked or started(ancestor).keys() >= set(parked_in(parked[0], generation, service)):
+            return same, ancestor
+        else:
+            break
+    return same, next(iter(parked), None)
+
+
+def alike(state: State, generation: Generation, service: str | None = None) -> list[Generation]:
+    """A generation, and its ancestors back to the one that brought what it serves."""
+    return _since_last_change(state, generation, service)[0]
+
+
+def previous(state: State, generation: Generation, service: str | None = None) -> Generation | None:
+    """Where a plain rollback goes: to the last generation whose releases, aliases or states differ."""
+    return _since_last_change(state, generation, service)[1]
 
 
 def _way_back(state: State) -> Iterator[Generation]:
@@ -138,7 +171,7 @@ def _way_back(state: State) -> Iterator[Generation]:
         generation = previous(state, generation)
 
 
-def services_known(state: State) -> list[str]:
+def _services_known(state: State) -> list[str]:
     """The services that a rollback can name: the committed ones, and those that the last change retired."""
     names: set[str] = set()
     for generation in islice(_way_back(state), 2):
@@ -155,7 +188,7 @@ def _with_service_back(
     members = current["services"]
     if name not in members and name not in (source or before or current)["services"]:
         raise HearthError(f"There is no service '{name}' here. The services are: {', '.join(members) or 'none'}.")
-    source = source or _previous_for(state, name)
+    source = source or previous(state, state.current, name)
     if source is None or name not in source["services"]:
         raise HearthError(f"{name} has no earlier release. To retire it, remove it from sglang_services.")
     services = copy.deepcopy({**members, name: source["services"][name]})
@@ -164,11 +197,35 @@ def _with_service_back(
         return before
     if services == members:
         return current
-    pins = {key: pin for key, pin in current["pins"].items() if service_of(key) != name}
-    pins.update({key: pin for key, pin in source["pins"].items() if service_of(key) in (name, None)})
+    pins = _pins_with_service_back(current, source, name, releases)
     target = state.draft(services, current["run"] or run, "rollback", pins, now)
     target["parent"] = before["number"] if before else current["parent"]
     return target
+
+
+def _pins_with_service_back(
+    current: Generation, source: Generation, name: str, releases: Mapping[str, Named]
+) -> dict[str, str]:
+    """The committed pins, with this service's as `source` has them. A branch that only others use stays as it is."""
+    others: set[str | None] = set()
+    for service, member in current["services"].items():
+        if service != name:
+            others |= _commits(releases.get(member["release"]))
+    own = _commits(releases.get(source["services"][name]["release"]))
+    pins = {key: pin for key, pin in current["pins"].items() if service_of(key) != name}
+    for key, pin in source["pins"].items():
+        is_anothers = key in pins and pins[key] in others and pin not in own
+        if service_of(key) in (name, None) and not is_anothers:
+            pins[key] = pin
+    return pins
+
+
+def _commits(release: Named | None) -> set[str | None]:
+    """What its branches and tags were resolved to."""
+    if not isinstance(release, Identity):
+        return set()
+    revisions = {each["spec"].get("revision") for each in release.checkpoints.values()}
+    return {*revisions, release.engine.get("commit"), release.engine.get("image")}
 
 
 def _settle_claims(services: dict[str, Member], name: str, releases: Mapping[str, Named]) -> None:
@@ -195,18 +252,37 @@ def _settle_claims(services: dict[str, Member], name: str, releases: Mapping[str
 
 
 def kept_releases(state: State, keep: int) -> set[str]:
-    """The releases of the committed generation and of those that rollbacks from it would reach, `keep` in all."""
+    """The releases of the committed generation and of those that rollbacks from it would reach, `keep` in all.
+
+    One that has only parked services does not count.
+    """
+    before = previous(state, state.current)
+    if before and parked_in(state.current, before) and set(releases_of(before)) == set(releases_of(state.current)):
+        keep += 1
     kept = set()
     for generation in islice(_way_back(state), keep):
         kept.update(releases_of(generation))
     return kept
 
 
-def open_promotion(state: State, target: Generation, run: str) -> None:
+def require_unchanged(state: State, target: Generation, seen: int | None) -> None:
+    """Refuse a promotion that would overwrite what was committed after its run had `seen` the host."""
+    current = state.current
+    if seen not in (None, state.committed) and current["services"] != target["services"]:
+        who = f", by {current['made_by']['who']}" if "made_by" in current else ""
+        raise HearthError(
+            f"Generation {state.committed} (change {current['run']}{who}) was committed here after this run had "
+            "looked, so it was left as it is.\n"
+            "What to do: status.yml shows that change. Take it into your inventory, and run site.yml again."
+        )
+
+
+def open_promotion(state: State, target: Generation, run: str, after: Sequence[str] = ()) -> None:
     services = _differing(state.current, target)
     state.unfinished = Unfinished(run=run, services=services, ended=None)
     if services:
-        state.last_run = run
+        earlier = [each for each in begun(state) if each["run"] != run]
+        state.begun = [*earlier, Begun(run=run, services=services, after=list(after))][-REMEMBERED:]
 
 
 def commit_promotion(state: State, target: Generation) -> None:
@@ -247,7 +323,7 @@ def forget_old(state: State) -> None:
         if generation["parent"] in numbers:
             continue
         nearest = None
-        for ancestor in islice(_lineage(state, generation), 1, None):
+        for ancestor in islice(lineage(state, generation), 1, None):
             if ancestor["number"] in numbers:
                 nearest = ancestor["number"]
                 break
@@ -261,8 +337,8 @@ def _worth_remembering(state: State) -> set[int]:
     needed = [state.generation(0), state.generation(state.rolled_back_from)]
     needed += state.generations[-REMEMBERED:]
     needed += islice(_way_back(state), REMEMBERED)
-    for name in services_known(state):
-        needed.append(_previous_for(state, name))
+    for name in _services_known(state):
+        needed.append(previous(state, state.current, name))
     for generation in state.generations:
         if generation["kind"] == "adoption":  # or its servers would be adopted again
             needed.append(generation)
@@ -275,29 +351,23 @@ def was_rolled_back(state: State, target: Generation) -> bool:
     return not arriving.isdisjoint(state.rejected)
 
 
-def runs_in_force(state: State) -> list[str]:
-    """The change that brought what is served, and those that have only gated it anew since."""
-    runs = []
-    for generation in _lineage(state, state.current):
-        if _differing(generation, state.current):
-            break
-        runs.append(generation["run"])
-    return runs
+def runs_in_force(state: State, service: str | None = None) -> list[str]:
+    """The change that brought what is served, and then those that have left it as it was."""
+    return [each["run"] for each in reversed(alike(state, state.current, service))]
 
 
-def newest_run(state: State) -> str:
-    """The newest run that changed more than gates. A fleet's rollback takes back the newest of its hosts'.
-
-    Ids come from the controller's clock, so the order is that of the generations.
-    """
-    if state.last_run and all(each["run"] != state.last_run for each in state.generations):
-        return state.last_run
-    newest = state.last_run
+def begun(state: State) -> list[Begun]:
+    """The changes that set out to alter what is served, in this host's own order."""
+    if state.begun:
+        return state.begun
+    found = []
     for each in state.generations:
         parent = state.generation(each["parent"])
-        if parent and each["kind"] != "adoption" and _differing(each, parent):
-            newest = each["run"]
-    return newest
+        if parent and each["kind"] == "promotion" and _differing(each, parent):
+            found.append(Begun(run=each["run"], services=_differing(each, parent), after=[]))
+    if state.last_run and all(each["run"] != state.last_run for each in state.generations):
+        found.append(Begun(run=state.last_run, services=list(state.current["services"]), after=[]))
+    return found
 
 
 def _fingerprints(services: dict[str, Member]) -> set[str]:

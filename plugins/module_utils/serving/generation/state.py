@@ -13,6 +13,7 @@ from ...base import migration
 from ...base.files import from_record, to_record
 from ...base.records import Twice
 from ...model.machine import Machine
+from ...model.past import Author, Begun
 
 RESERVE_BYTES = 2**20
 Origin = Literal["promotion", "adoption", "rollback"]
@@ -28,7 +29,11 @@ class Member(TypedDict):
     state: str  # started or stopped
 
 
-class Generation(TypedDict):
+class _Signed(TypedDict, total=False):
+    made_by: Author  # missing if no controller has said
+
+
+class Generation(_Signed):
     number: int
     parent: int | None  # the one that it replaced
     run: str  # the change that made it, the same on every host
@@ -55,7 +60,8 @@ class State:
     committed: int = 0
     generations: list[Generation] = field(default_factory=_nothing)
     gpu_pins: dict[str, str] = field(default_factory=dict)  # index -> UUID
-    last_run: str = ""  # the newest promotion begun here that changes what is served, committed or not
+    begun: list[Begun] = field(default_factory=list)  # oldest first. Read it through history.begun.
+    last_run: str = ""  # the newest of them, in a state that was stored without that list
     rolled_back_from: int | None = None  # until the next promotion commits
     rolled_back_services: list[str] = field(default_factory=list)  # likewise, those that have gone back
     rejected: list[str] = field(default_factory=list)  # fingerprints of what rollbacks took away
@@ -83,6 +89,12 @@ class State:
         return Generation(
             number=number, parent=self.committed, run=run, kind=kind, time=now, services=services, pins=pins
         )
+
+    def signed(self, generation: Generation, made_by: Author | None) -> Generation:
+        """The generation with its author, if it is a new one."""
+        if made_by is None or self.generation(generation["number"]):
+            return generation
+        return {**generation, "made_by": made_by}
 
     def commit(self, generation: Generation) -> None:
         others = [each for each in self.generations if each["number"] != generation["number"]]

@@ -16,7 +16,7 @@ from ..change.routing import reroute
 from ..generation import history
 from ..generation.ledger import Ledger
 from ..generation.pins import keep_texts
-from ..generation.state import releases_of, save_state
+from ..generation.state import load_state, releases_of, save_state
 from ..release.store import load_releases, repair_files, save_release
 from .lay_down import render_all, revise, store_all, unstored
 from .proposal import Proposal
@@ -30,8 +30,12 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
         require_no_rollback_since(machine, caller)  # it may have waited
         pending = replaced if replaced and replaced.pending else None
         proposal = Proposal(machine, run, request.inventory, machine.cards.facts(probe=False), pending)
+        history.require_unchanged(load_state(machine), proposal.target, request.seen)
         _require_ready(machine, proposal)
-        state, target = proposal.state, proposal.target
+        state = proposal.state
+        if proposal.adopts and request.made_by:
+            state.current["made_by"] = request.made_by
+        target = state.signed(proposal.target, request.made_by)
         lines = [*damage.mend(machine), *revise(machine, proposal, proposal.revisions)]
         store_all(machine, render_all(machine, proposal, unstored(proposal)))
         for _spec, server in proposal.binding.adopted:
@@ -43,7 +47,7 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
             lines += repair_files(machine, releases[name])
         state.gpu_pins = proposal.binding.gpu_pins
         keep_texts(state, request.inventory["wanted"]["supplied"])
-        history.open_promotion(state, target, run)
+        history.open_promotion(state, target, run, request.after)
         if proposal.adopts:
             reroute(machine, Step("route", routes=proposal.adopted_routes), releases)
         Ledger(machine, state, releases).save()

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from ...base.errors import HearthError
 from ...model.machine import Machine
+from ...model.past import Destination
 from ...model.plan import releases_with
-from ...model.protocol import Caller, Halt, Overview, Rollback, RollbackOpened
+from ...model.protocol import Caller, CheckRollback, Rollback, RollbackOpened, Wish
 from ...model.release import is_follower
 from ..actions.finish import brought_back
 from ..change.attempt import close_abandoned, new_attempt
@@ -22,10 +23,9 @@ from ..change.planning import plan_change
 from ..change.rollback_mark import leave_mark
 from ..change.snapshot import Snapshot
 from ..change.start_checks import edited_builds, problems_starting
-from ..generation import history
+from ..generation import history, past
 from ..generation.state import Generation, load_state, save_state, started
 from ..release.store import load_releases
-from ..reports.overview import overview
 from ..reports.preview import preview
 from .restore import open_restore
 
@@ -41,6 +41,11 @@ def rollback(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpe
         moved = change.target["number"] != before or len(change.steps) > 1
         restored = brought_back(machine, change)
     return RollbackOpened(changed=moved, lines=[why], steps=change.upcoming(), restored=restored, diff=[])
+
+
+def check(machine: Machine, caller: Caller, request: CheckRollback) -> Destination:
+    target = _decide(machine, caller, request).target
+    return past.destination(load_state(machine), target, load_releases(machine))
 
 
 def _dry_run(machine: Machine, caller: Caller, request: Rollback) -> RollbackOpened:
@@ -76,6 +81,7 @@ def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterato
         leaving = None
         if target != state.current:
             leaving = state.committed
+            target = state.signed(target, request.made_by)
             history.commit_rollback(state, target, request.service)
             save_state(machine, state, use_reserve=True)
         note_interruption(machine)
@@ -85,13 +91,10 @@ def rolling_back(machine: Machine, caller: Caller, request: Rollback) -> Iterato
         yield _without_hung_targets(machine, open_restore(machine, caller.run, "rollback", record)), why
 
 
-def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
+def halt(machine: Machine, caller: Caller) -> None:
     """End an open promotion. The guard takes it back, until this host's turn in the rollback comes."""
-    found = overview(machine)
     change = load_change(machine)
     committed = load_state(machine).current
-    if caller.check_mode:
-        return found
     leave_mark(machine, caller.run, None)
     if change and _is_promoting(change) and not problems_starting(machine, committed, committed, change):
         _mark(machine, caller)
@@ -99,7 +102,6 @@ def halt(machine: Machine, caller: Caller, request: Halt) -> Overview:
             if replaced and _is_promoting(replaced):
                 replaced.attempt["error"] = replaced.attempt["error"] or _ended_by(caller)
                 save_change(machine, replaced, -1)
-    return found
 
 
 def _is_promoting(change: Change) -> bool:
@@ -119,7 +121,7 @@ def _to_take_back(change: Change) -> str | None:
     return change.comparison if change.attempt["kind"] in _GOING_BACK else change.attempt["run"]
 
 
-def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decision:
+def _decide(machine: Machine, caller: Caller, asked: Wish) -> history.Decision:
     change, state = load_change(machine), load_state(machine)
     promoting = _to_take_back(change) if change else None
     try:
@@ -136,7 +138,7 @@ def _decide(machine: Machine, caller: Caller, asked: Rollback) -> history.Decisi
     return _minding_edits(machine, decision, asked, is_move=decision.target != state.current)
 
 
-def _minding_edits(machine: Machine, decision: history.Decision, asked: Rollback, is_move: bool) -> history.Decision:
+def _minding_edits(machine: Machine, decision: history.Decision, asked: Wish, is_move: bool) -> history.Decision:
     """Refuse a way back whose build is edited, or warn of it if a person has named the generation.
 
     An edit may keep an engine from starting, so nothing that serves is given up for one unasked.

@@ -1,4 +1,4 @@
-"""Where a host stands: what a fleet's rollback needs to know, and what ends a run."""
+"""Where a host stands: what it serves, and how to try that."""
 
 from __future__ import annotations
 
@@ -48,24 +48,16 @@ def overview(machine: Machine) -> Overview:
     found = Overview(
         generation=state.committed,
         run=state.current["run"],
-        undoable=list(history.runs_in_force(state)),
-        newest_run=history.newest_run(state),
         last_rollback=last_rollback(machine)["run"],
-        services=sorted(history.services_known(state)),
         serves=_serves(live, releases, routes, running),
         aliases=sorted(alias for alias, owner in routes.items() if owner in running),
         out_of_service=out_of_service.load(machine),
         call=_examples(machine, live, releases),
         clusters=_clusters(state, releases),
     )
-    if change:
-        found["undoable"].append(change.attempt["run"])
-        found["services"] = sorted({*found["services"], *change.target["services"]})
-        if change.kind == "promotion":
-            found["newest_run"] = change.run
-        if change.pending:
-            until_then = f"Until then, that change serves {found['serves']}"
-            found["serves"] = f"again if change {change.run} is not approved. {until_then}"
+    if change and change.pending:
+        until_then = f"Until then, that change serves {found['serves']}"
+        found["serves"] = f"again if change {change.run} is not approved. {until_then}"
     return found
 
 

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
-from ansible_collections.hearth.sglang.plugins.module_utils.model.pins import pins_of
 from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet import barrier, schedule, sparing, summary
 from ansible_collections.hearth.sglang.plugins.plugin_utils.fleet.run import Approval, HostProgress, Outcome, Phase, Run
 from ansible_collections.hearth.sglang.plugins.plugin_utils.meter import Meter
@@ -28,27 +27,6 @@ def test_batch_sizes(written, size):
 def test_a_bad_batch_size_is_refused(written):
     with pytest.raises(HearthError, match="promote_batch_size"):
         schedule.batch_size(written, 20)
-
-
-def surveyed(found, committed=None, run=""):
-    return {
-        "pins": {"main": found},
-        "committed_pins": {"main": committed} if committed else {},
-        "overview": {"run": run},
-    }
-
-
-def test_a_new_or_lagging_host_takes_the_commit_that_the_fleet_runs():
-    assert schedule.agreed_pins({"a": surveyed("1"), "b": surveyed("2")}) == {"main": "1"}
-    surveys = {"new": surveyed("3"), "current": surveyed("2", "2", "2026-b"), "lagging": surveyed("1", "1", "2026-a")}
-    assert schedule.agreed_pins(surveys) == {"main": "2"}
-
-
-def test_a_new_host_gets_the_text_that_the_fleet_has_pinned():
-    name = "supplied chat default version"
-    fleet = {"old": HostProgress(pinned={name: "0.0.1"}), "new": HostProgress(supplied={name: "0.0.2"})}
-    for text in ("0.0.1", "0.0.2"):
-        assert schedule.agreed_texts({"main": "1", **pins_of({name: text})}, fleet) == {name: text}
 
 
 def test_one_rank_that_must_start_restarts_the_others():

@@ -6,11 +6,11 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.h
     commit_promotion,
     commit_rollback,
     kept_releases,
-    newest_run,
     open_promotion,
     rollback_target,
     was_rolled_back,
 )
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.past import past
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.state import State
 
 from tests.unit.agent.samples import release
@@ -29,6 +29,10 @@ def history(*generations):
 
 def choose(state, promoting=None, **asked):
     return rollback_target(state, RELEASES, Rollback(**asked), promoting, "r", 0)
+
+
+def newest_run(state):
+    return past(state, {}, "", None)["newest"]
 
 
 def releases_of(generation):
