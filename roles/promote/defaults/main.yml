@@ -3,6 +3,7 @@
 promote_approval: none
 promote_approval_expiry: 3600
 promote_approve: ""
+promote_reason: ""
 promote_accept_slower: ""
 promote_reinstall: false
 promote_allow_empty: false
