@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...model.machine import Machine
 from ...model.protocol import Caller, Glance, Glanced, ReadPast, ReadPins, Recalled
+from ...model.release import StoredRelease
 from ...serving.change.lease import open_promotion_run
 from ...serving.generation import past
 from ...serving.generation.state import load_state, releases_of
@@ -27,9 +28,9 @@ def glance(machine: Machine, caller: Caller, request: Glance) -> Glanced:
     state, releases = load_state(machine), load_releases(machine)
     packages = {}
     for name in releases_of(state.current):
-        build_id = getattr(releases.get(name), "engine", {}).get("build")
-        build = machine.builds.status(machine.layout, build_id) if build_id else None
-        if build:
-            packages[build_id] = build["packages"]
+        release = releases.get(name)
+        if isinstance(release, StoredRelease):
+            build = machine.builds.status(machine.layout, release.engine["build"])
+            packages[release.engine["build"]] = build["packages"] if build else []
     standing = past.standing(state, open_promotion_run(machine))
     return Glanced(standing=standing, pinned=read_pins(machine, caller, ReadPins()), packages=packages)
