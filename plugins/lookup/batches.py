@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 name: batches
-short_description: The batches of the current rollout, for the collection's own playbooks
+short_description: Internal. The batches of the current rollout
 version_added: 0.1.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

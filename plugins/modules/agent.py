@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: agent
-short_description: Pass a request to the code that is installed on the host
+short_description: Internal. Pass a request to the code that is installed on the host
 version_added: 0.1.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: change
-short_description: Take one host through a promotion or a rollback
+short_description: Internal. Take one host through a promotion or a rollback
 version_added: 0.1.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

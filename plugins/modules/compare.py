@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: compare
-short_description: Compare variants of a service on one host
+short_description: Internal. Compare variants of a service on one host
 version_added: 0.2.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

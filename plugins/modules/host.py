@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: host
-short_description: Survey, set up, verify and prune a host
+short_description: Internal. Survey, set up, verify and prune a host
 version_added: 0.1.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

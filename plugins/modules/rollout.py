@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: rollout
-short_description: Decide what concerns all hosts of a run
+short_description: Internal. Decide what concerns all hosts of a run
 version_added: 0.1.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:
