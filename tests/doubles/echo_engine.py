@@ -1,7 +1,8 @@
 """A far end for the router's tests: it reports the bytes that reached it, and streams at a set pace.
 
 It stands in for no SGLang behaviour. The query string steers it, so that the body can be anything:
-`wait` (seconds before the first byte), `tokens` and `gap` (a stream), `hold` (answer nothing until released).
+`wait` (seconds before the first byte), `tokens` and `gap` (a stream), `hold` (answer nothing until released), and
+`crash` (close the connection unanswered).
 """
 
 from __future__ import annotations
@@ -67,7 +68,9 @@ class _Handler(BaseHTTPRequestHandler):
         options = {name: float(value) for name, value in parse_qsl(urlsplit(self.path).query)}
         time.sleep(options.get("wait", 0))
         with suppress(ConnectionError):
-            if "tokens" in options:
+            if "crash" in options:
+                self.close_connection = True
+            elif "tokens" in options:
                 self._stream(int(options["tokens"]), options.get("gap", 0), "hold" in options)
             elif "hold" not in options or self._hold():
                 seen = {"engine": self.server.name, "path": self.path, "headers": dict(self.headers)}

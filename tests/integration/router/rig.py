@@ -22,7 +22,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.provision.router imp
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.config import launcher
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.desired import desired
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.places import Places, write_for_router
-from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.settings import parse
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.settings import Settings, parse
 
 CHAT = "/v1/chat/completions"
 
@@ -54,6 +54,11 @@ class Router:
     layout: Layout
     port: int
     pid: int = 0  # of nginx's master
+    role: str = "router"
+
+    @property
+    def places(self) -> Places:
+        return Places.of(self.layout, self.role)
 
     def route(self, routes: dict[str, Any], held: Sequence[str] = ()) -> None:
         engines = {route["service"]: route for route in routes.values() if route}
@@ -91,40 +96,47 @@ class Router:
 
 
 @contextmanager
-def running(**settings: Any) -> Iterator[Router]:
-    nginx = packages.find()
-    assert nginx, "Install nginx and libnginx-mod-http-js (tests/apt-packages.txt)."
+def scratch_layout() -> Iterator[Layout]:
     with tempfile.TemporaryDirectory(prefix="router-") as name:  # short, for the socket's sake
-        root = Path(name)
-        layout = Layout(root / "opt", root / "state", root / "cache", root / "run", root / "units")
-        places, router = Places.of(layout), Router(layout, free_port())
-        parsed = parse({"port": router.port, "local_port": free_port(), **settings})
-        for path, content in desired(places, parsed, nginx).files.items():
-            write_for_router(path, content)
-        router.set_keys(
-            settings.get("api_keys", []), parsed.admin_keys, max_requests_per_key=parsed.max_requests_per_key
-        )
-        places.runtime.mkdir()
-        user = pwd.getpwuid(os.geteuid()).pw_name
-        command = [*launcher(places), nginx.binary, "-e", "stderr", "-g", f"user {user};", "-c", places.config]
-        with subprocess.Popen(command) as process:
-            router.pid = process.pid
-            try:
-                deadline = time.monotonic() + 20
-                # The first worker can answer before the last has been started.
-                workers = int(re.findall(r"worker_processes (\d+)", places.config.read_text())[0])
-                while not service.running_stamp(places) or len(router.workers()) < workers:
-                    assert process.poll() is None and time.monotonic() < deadline, "nginx did not start"
-                    time.sleep(0.02)
-                yield router
-            finally:
-                process.terminate()
+        yield Layout(*(Path(name, part) for part in ("opt", "state", "cache", "run", "units")))
 
 
-def make_certificate(folder: Path, name: str = "llm") -> dict[str, str]:
+@contextmanager
+def running(**settings: Any) -> Iterator[Router]:
+    with scratch_layout() as layout:
+        router = Router(layout, free_port())
+        with serving(router, parse({"port": router.port, "local_port": free_port(), **settings})):
+            yield router
+
+
+@contextmanager
+def serving(router: Router, settings: Settings) -> Iterator[None]:
+    nginx, places = packages.find(), router.places
+    assert nginx, "Install nginx and libnginx-mod-http-js (tests/apt-packages.txt)."
+    for path, content in desired(places, settings, nginx).files.items():
+        write_for_router(path, content)
+    write_for_router(places.keys, access.render_keys(settings, access.make_local_key(places)))
+    places.runtime.mkdir()
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    command = [*launcher(places), nginx.binary, "-e", "stderr", "-g", f"user {user};", "-c", places.config]
+    with subprocess.Popen(command) as process:
+        router.pid = process.pid
+        try:
+            deadline = time.monotonic() + 20
+            # The first worker can answer before the last has been started.
+            workers = int(re.findall(r"worker_processes (\d+)", places.config.read_text())[0])
+            while not service.running_stamp(places) or len(router.workers()) < workers:
+                assert process.poll() is None and time.monotonic() < deadline, "nginx did not start"
+                time.sleep(0.02)
+            yield
+        finally:
+            process.terminate()
+
+
+def make_certificate(folder: Path, name: str = "llm", subject: str = "DNS:localhost") -> dict[str, str]:
     """A self-signed pair for localhost, as the router's two TLS settings."""
     certificate, key = str(folder / f"{name}.crt"), str(folder / f"{name}.key")
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    names = ["-subj", "/CN=localhost", "-addext", f"subjectAltName={subject}"]
     subprocess.run([*command, *names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return {"tls_certificate": certificate, "tls_key": key}

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import api
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.certificate import renew_certificate
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.routes import refused_paths
 
 from tests.doubles.echo_engine import EchoEngine
@@ -97,17 +98,17 @@ def test_a_renewal_is_taken_up_once_whole_and_closes_no_connection(tmp_path):
         def trusting(context):
             return closing(http.client.HTTPSConnection("localhost", router.port, context=context))
 
-        assert not api.renew_certificate(router.layout)
+        assert not renew_certificate(router.places)
         shutil.copy(second["tls_certificate"], first["tls_certificate"])
         router.route({})
         with pytest.raises(HearthError, match="not a certificate and its key"):
-            api.renew_certificate(router.layout)
+            renew_certificate(router.places)
         with trusting(old) as kept, trusting(new) as fresh:
             assert answers(kept)
             shutil.copy(second["tls_key"], first["tls_key"])
-            assert api.renew_certificate(router.layout)
+            assert renew_certificate(router.places)
             assert answers(fresh) and answers(kept)
-        assert not api.renew_certificate(router.layout)
+        assert not renew_certificate(router.places)
 
 
 def test_a_revoked_key_fails_on_a_connection_that_it_kept_alive(router):

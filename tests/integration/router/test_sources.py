@@ -1,6 +1,7 @@
 """The router's files under `nginx -t`, which also has njs compile the script."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
@@ -14,9 +15,10 @@ from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.sou
 from tests.integration.router.rig import free_port, make_certificate
 
 
-def check(**settings):
+def check(hosts=(), **settings):
     settings = {"admin_keys": ["k"], "cors_origins": ["https://a.example"], **settings}
-    check_with_nginx(Places.of(Layout()), parse({"port": free_port(), **settings}), packages.find())
+    parsed = replace(parse({"port": free_port(), **settings}), hosts=hosts)
+    check_with_nginx(Places.of(Layout()), parsed, packages.find())
 
 
 def test_nginx_accepts_the_files_with_every_part_off_and_on(tmp_path):
@@ -38,4 +40,4 @@ def test_nginx_refuses_a_mistake_in_any_of_them(name):
     sources = read_sources()
     sources[name] += "\nno such thing;\n"
     with pytest.raises(HearthError, match="SyntaxError" if name.endswith(".js") else 'unknown directive "no"'):
-        check(metrics_port=free_port(), sources=sources)
+        check(("a",), metrics_port=free_port(), sources=sources)

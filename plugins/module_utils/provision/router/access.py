@@ -30,15 +30,23 @@ def local_target(layout: Layout) -> dict[str, str]:
 
 
 def public_url(layout: Layout) -> str:
+    return url_of(Places.of(layout))
+
+
+def url_of(places: Places) -> str:
     """The URL (without /v1) to show to a person."""
-    addresses = addresses_of(Places.of(layout))
+    addresses = addresses_of(places)
     address, port = addresses["public"]
     listener = Listener(socket.gethostname() if address in WILDCARDS else address, port)
-    return f"{'https' if addresses['local'] else 'http'}://{listener}"
+    return f"{'https' if addresses['local'] or 'tls' in addresses else 'http'}://{listener}"
 
 
 def needs_key(layout: Layout) -> bool:
-    return bool((read_if_sound(Places.of(layout).keys) or {}).get("clients"))
+    return bool(callers_digests(Places.of(layout)))
+
+
+def callers_digests(places: Places) -> list[str]:
+    return list((read_if_sound(places.keys) or {}).get("clients", []))
 
 
 def local_key(places: Places) -> str | None:

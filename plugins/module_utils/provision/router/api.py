@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .access import local_target, needs_key, public_url
-from .certificate import renew_certificate
 from .converge import converge, is_converged, planned
 from .example import curl_over_tls
 from .keys import set_keys
@@ -30,7 +29,6 @@ __all__ = [
     "outdated",
     "planned",
     "public_url",
-    "renew_certificate",
     "set_keys",
     "switch",
     "take_port",

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ...base.errors import HearthError
 from ...base.files import has_content, locked, read_record
-from ...base.layout import Layout
 from .places import Places, write_for_router
+
+PAUSE = 5
 
 
 def read_pair(certificate: str, key: str) -> bytes:
@@ -16,9 +19,24 @@ def read_pair(certificate: str, key: str) -> bytes:
     return _checked(_read(certificate, key), certificate, key)
 
 
-def renew_certificate(layout: Layout) -> bool:
+def keep_renewing(places: Places, log: Callable[[str], None]) -> None:
+    """A thread of the guard, or of a balancer's prober."""
+    said = None
+    while True:
+        news = None
+        try:
+            if renew_certificate(places):
+                log(f"The {places.role} has taken up a renewed certificate.")
+        except (HearthError, OSError) as error:
+            news = f"The {places.role} keeps the certificate that it has. {error}"
+        if news and news != said:
+            log(news)
+        said = news
+        time.sleep(PAUSE)
+
+
+def renew_certificate(places: Places) -> bool:
     """Take up the operator's files if they have changed. Raises, and keeps the copy, while they cannot be used."""
-    places = Places.of(layout)
     if _renewed(places) is None:
         return False
     with locked(places.lock):  # a run may be naming other files just now

@@ -8,14 +8,15 @@ from pathlib import Path
 from string import Template
 
 from ...base.errors import HearthError
-from ...sglang import labels, routes
+from ...base.files import digest
+from ...sglang import labels, replicas, routes
 from .packages import Nginx
 from .places import ACCOUNT, Places
 from .settings import Listener, Settings
 
 RETRY_AFTER_SECONDS = 5
 KEEPALIVE = "30s:10s:3"  # idle time, interval and probes. Their minute is also files/listen.py's limit.
-ACCESS_LOG = "access_log syslog:server=unix:/dev/log,tag=hearth_router,nohostname calls;"
+ACCESS_LOG = "access_log syslog:server=unix:/dev/log,tag=hearth_%s,nohostname calls;"
 OVER_LIMIT = "The caller $hearth_caller is at its limit of requests in flight, $hearth_over_limit. Try again shortly."
 FILES = ("home", "runtime", "spool", "script", "table", "keys", "metrics", "cards", "out_of_service", "draining")
 
@@ -26,7 +27,7 @@ class _Text(Template):
 
 UNIT = _Text("""# Written by hearth.sglang. Changes are undone by the next run.
 [Unit]
-Description=hearth.sglang router
+Description=hearth.sglang %role
 After=network.target
 RequiresMountsFor="%home"
 StartLimitIntervalSec=0
@@ -36,14 +37,14 @@ User=%account
 Group=%account
 # Through env, so that SELinux does not hold it to the stock web server's ports and folders.
 ExecStart=/usr/bin/env %program -e stderr -c "%config"
-SyslogIdentifier=%account
+SyslogIdentifier=%name
 ExecReload=/bin/sh -c "kill -HUP $MAINPID"
 KillSignal=SIGQUIT
 KillMode=mixed
 TimeoutStopSec=30
 Restart=always
 RestartSec=1
-RuntimeDirectory=%account
+RuntimeDirectory=%name
 RuntimeDirectoryMode=0700
 LimitNOFILE=65536
 LimitCORE=0
@@ -65,9 +66,16 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
     """The running router answers with `stamp`, which tells what it has loaded."""
     no_key = _error(401, "invalid_api_key", "The API key is missing or wrong. Send it as Authorization: Bearer KEY.")
     check_stranger = "" if settings.allow_open else _check_stranger()
+    dead = _error(502, "engine_unavailable", "The engine is not answering. Try again shortly.")
+    silent = _error(504, "engine_timeout", f"The engine sent nothing for {settings.timeout} seconds.")
+    not_running = _error(503, "model_unavailable", "The model is not running now. Try again shortly.")
     return _Text(settings.sources["nginx.conf"]).substitute(
         {name: _path(getattr(places, name)) for name in FILES},
-        **_holding(places, settings),
+        **_holding(places, settings, not_running),
+        **_balancing(places, settings, dead=dead, silent=silent, no_host=not_running),
+        aliases="return 404;" if settings.hosts else "js_content health.aliases;",
+        replica_header=replicas.HEADER,
+        replica_variable=replicas.HEADER.lower().replace("-", "_"),
         maps=_maps(places, settings),
         cors=settings.sources["cors.conf"].rstrip() if settings.cors_origins else "",
         check_stranger=check_stranger,
@@ -76,7 +84,7 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         module=_path(nginx.module),
         stamp=stamp,
         connections=4096 + 4 * settings.max_requests,
-        access_log=ACCESS_LOG if settings.access_log else "",
+        access_log=ACCESS_LOG % places.role if settings.access_log else "",
         callers=_callers(places, settings),
         labels_header=labels.HEADER,
         retry=RETRY_AFTER_SECONDS,
@@ -93,8 +101,9 @@ def render_config(places: Places, settings: Settings, nginx: Nginx, stamp: str) 
         busy=_error(429, "too_many_requests", "Too many requests are in flight. Try again shortly."),
         over_limit=_error(429, "too_many_requests", OVER_LIMIT),
         broken=_error(500, "router_error", "The router failed. Its journal has the cause."),
-        dead=_error(502, "engine_unavailable", "The engine is not answering. Try again shortly."),
-        silent=_error(504, "engine_timeout", f"The engine sent nothing for {settings.timeout} seconds."),
+        dead=dead,
+        silent=silent,
+        not_running=not_running,
         metrics_server=_metrics(settings, check_stranger),
     )
 
@@ -125,7 +134,7 @@ def _maps(places: Places, settings: Settings) -> str:
     origins = "".join(f'        "~^{re.escape(origin)}\\z" $http_origin;\n' for origin in settings.cors_origins)
     cors = f'    map $http_origin $hearth_origin {{\n{origins}        default "";\n    }}\n'
     tls = f'    map "" $hearth_certificate {{ default "{_path(places.certificate)}"; }}\n'
-    return cors + (tls if settings.local else "")
+    return cors + (tls if settings.tls_certificate else "")
 
 
 def _services(settings: Settings) -> str:
@@ -134,7 +143,7 @@ def _services(settings: Settings) -> str:
     return text.substitute(no_admin_key=refusal, body=settings.max_body_mb, requests=settings.max_requests)
 
 
-def _holding(places: Places, settings: Settings) -> dict[str, str]:
+def _holding(places: Places, settings: Settings, not_back: str) -> dict[str, str]:
     """Held callers count under the other limits too, so they get at most half: other aliases must go on serving."""
     values = {
         "hold_script": _path(places.hold_script),
@@ -143,16 +152,38 @@ def _holding(places: Places, settings: Settings) -> dict[str, str]:
         "hold_patience": settings.hold_timeout + 5,
         "held": min(settings.max_held_requests, max(1, settings.max_requests // 2)),
         "held_large": min(settings.max_held_large_requests, max(1, settings.max_large_requests // 2)),
-        "not_back": _error(503, "model_unavailable", "The model is not running now. Try again shortly."),
+        "not_back": not_back,
     }
     parts = {"hold_server": "hold.conf", "hold_caller": "hold-caller.conf"}
     return {part: _Text(settings.sources[name]).substitute(values).rstrip() for part, name in parts.items()}
 
 
+def _balancing(places: Places, settings: Settings, **refusals: str) -> dict[str, str]:
+    """What makes this instance a balancer. nginx gives a server 160 places in its hash ring for each unit of weight."""
+    parts = {"hosts_server": "hosts.conf", "hosts_caller": "hosts-caller.conf"}
+    if not settings.hosts:
+        return dict.fromkeys(parts, "")
+    sockets = [f'"unix:{_path(places.runtime)}/host-{host}.sock"' for host in settings.hosts]
+    values = {
+        **refusals,
+        "servers": "\n        ".join(f"server {each} max_fails=0 weight=16;" for each in sockets),
+        "listen": "\n        ".join(f"listen {each} backlog=4096;" for each in sockets),
+        "patience": settings.timeout + 5,  # so that the timeout behind the socket comes first
+        "authorities": "",
+    }
+    if settings.authorities:  # the digest makes a change of the file a change of the configuration
+        directive = f'proxy_ssl_verify on; proxy_ssl_trusted_certificate "{_path(places.authorities)}";'
+        values["authorities"] = f"{directive}  # {digest(settings.authorities)}"
+    return {part: _Text(settings.sources[name]).substitute(values).rstrip() for part, name in parts.items()}
+
+
+def system_python() -> str:
+    return "/usr/bin/python3" if Path("/usr/bin/python3").exists() else sys.executable
+
+
 def launcher(places: Places) -> list[Path | str]:
     """The words that come before nginx's command."""
-    python = "/usr/bin/python3" if Path("/usr/bin/python3").exists() else sys.executable
-    return [python, "-I", places.launcher, places.opened]
+    return [system_python(), "-I", places.launcher, places.opened]
 
 
 def render_unit(places: Places, nginx: Nginx, launched: bool = True) -> str:
@@ -162,7 +193,7 @@ def render_unit(places: Places, nginx: Nginx, launched: bool = True) -> str:
     before = launcher(places) if launched else []
     program = " ".join(f'"{escaped(word)}"' for word in [*before, nginx.binary])
     paths = {name: escaped(getattr(places, name)) for name in ("home", "config", "spool")}
-    return UNIT.substitute(paths, program=program, account=ACCOUNT)
+    return UNIT.substitute(paths, program=program, account=ACCOUNT, role=places.role, name=f"hearth-{places.role}")
 
 
 def check_folder(folder: str) -> None:
@@ -172,11 +203,11 @@ def check_folder(folder: str) -> None:
 
 def _public_listen(places: Places, settings: Settings) -> list[str]:
     keepalive = f" so_keepalive={KEEPALIVE}"
-    if not settings.local:
+    if not settings.tls_certificate:
         return [_listen(settings.public, keepalive)]
     return [
         _listen(settings.public, f" ssl{keepalive}"),
-        _listen(settings.local),
+        *([_listen(settings.local)] if settings.local else []),
         "ssl_certificate $hearth_certificate;",  # a variable has nginx read the file for each handshake
         "ssl_certificate_key $hearth_certificate;",
         "ssl_protocols TLSv1.2 TLSv1.3;",

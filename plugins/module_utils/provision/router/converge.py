@@ -33,6 +33,7 @@ STEPS = {
 class Gap:
     """How the host differs from the settings."""
 
+    role: str
     wanted: Desired
     packages: bool
     account: bool  # or the folder that it owns
@@ -47,8 +48,8 @@ class Gap:
             f"set up the account {ACCOUNT}": self.account,
             **{f"write {path}": True for path in self.files},
             KEYS: self.keys,
-            "enable the router": self.enable,
-            f"{self.action} the router": self.action,
+            f"enable the {self.role}": self.enable,
+            f"{self.action} the {self.role}": self.action,
         }
         return [name for name, needed in named.items() if needed]
 
@@ -81,7 +82,11 @@ def converge(
 ) -> dict[str, Any]:
     """Returns `changed`, `changes` (a phrase each) and `diff` (Ansible's before and after, without secrets)."""
     places = Places.of(layout)
-    parsed = _as_placed(places, parse(settings), adopted_ports)
+    return converge_at(places, _as_placed(places, parse(settings), adopted_ports), layout.opt, check_mode)
+
+
+def converge_at(places: Places, parsed: Settings, scratch: Path, check_mode: bool) -> dict[str, Any]:
+    """The same for a router or a balancer. `scratch` is a folder from which programs may run."""
     gap = _compare(places, parsed)
     result = {"changed": bool(gap.changes()), "changes": gap.changes(), "diff": _diff(places, parsed, gap)}
     if gap.action:
@@ -89,7 +94,7 @@ def converge(
     if gap.changes() and not check_mode:
         make_folder(places.table.parent)
         with locked(places.lock):
-            _apply(layout, parsed)
+            _apply(places, parsed, scratch)
     return result
 
 
@@ -108,19 +113,19 @@ def _compare(places: Places, settings: Settings) -> Gap:
     wanted = desired(places, settings, nginx or packages.expected())
     running, local, account = service.running_stamp(places), access.local_key(places), accounts.find(ACCOUNT)
     return Gap(
+        role=places.role,
         wanted=wanted,
         packages=nginx is None,
         account=not (account and places.spool.is_dir() and places.spool.stat().st_uid == account.pw_uid),
         files=[path for path, content in wanted.files.items() if not has_content(path, content)],
         keys=local is None or not has_content(places.keys, access.render_keys(settings, local)),
-        enable=not service.is_enabled(places),
+        enable=not service.is_enabled(places.unit),
         action=wanted.action(running),
     )
 
 
-def _apply(layout: Layout, settings: Settings) -> None:
-    places = Places.of(layout)
-    nginx = packages.find() or packages.install(settings.nginx_repository, layout.opt, settings.nginx_key_fingerprint)
+def _apply(places: Places, settings: Settings, scratch: Path) -> None:
+    nginx = packages.find() or packages.install(settings.nginx_repository, scratch, settings.nginx_key_fingerprint)
     gap = _compare(places, settings)
     if gap.files:
         check_with_nginx(places, settings, nginx)
@@ -134,7 +139,7 @@ def _apply(layout: Layout, settings: Settings) -> None:
     if gap.keys and not settings.api_keys:
         _write_keys(places, settings)
     if gap.enable:
-        service.systemctl("enable")
+        service.systemctl(places, "enable")
     if not settings.tls_certificate:
         places.certificate.unlink(missing_ok=True)
     for name in migration.TLS_FILES:
@@ -169,7 +174,7 @@ def _load(places: Places, gap: Gap) -> None:
         with suppress(HearthError, OSError):
             _write(places, before, verb)
             service.wait_for(places, None)
-            error = HearthError(f"{error}\nThe router runs on its earlier configuration.")
+            error = HearthError(f"{error}\nThe {places.role} runs on its earlier configuration.")
         raise error
 
 
@@ -182,7 +187,7 @@ def _write(places: Places, files: Mapping[Path, bytes], verb: str | None) -> Non
     if places.unit in files or verb == "restart":
         systemd.systemctl("daemon-reload")
     if verb:
-        service.systemctl(verb)
+        service.systemctl(places, verb)
 
 
 def _diff(places: Places, settings: Settings, gap: Gap) -> dict[str, str]:

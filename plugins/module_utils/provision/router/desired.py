@@ -48,6 +48,8 @@ def desired(places: Places, settings: Settings, nginx: Nginx) -> Desired:
     files = {path: text.encode() for path, text in texts.items()}
     if settings.tls_certificate:
         files[places.certificate] = read_pair(settings.tls_certificate, settings.tls_key)
+    if settings.authorities:
+        files[places.authorities] = settings.authorities.encode()
     config = render_config(places, settings, nginx, stamp)
     files[places.config] = (
         adopted_port.on_loopback_only(config, settings.public, settings.spare) if settings.port_is_lent else config

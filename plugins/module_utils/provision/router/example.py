@@ -18,15 +18,21 @@ def curl_over_tls(layout: Layout, url: str) -> list[str]:
     return arguments_for(paths[0], url) if paths else [url]
 
 
+def names_in(certificate: str) -> list[str]:
+    """Names and addresses that a certificate is good for."""
+    text = run(["openssl", "x509", "-noout", "-text", "-in", certificate]).stdout
+    names = re.findall(r"(?:DNS|IP Address):([\w.*:-]+)", text) or re.findall(r"Subject:.*\bCN ?= ?([\w.*-]+)", text)
+    return [name.replace("*", "any") for name in names]
+
+
 def arguments_for(certificate: str, url: str) -> list[str]:
     try:
-        text = run(["openssl", "x509", "-noout", "-text", "-in", certificate]).stdout
+        names = names_in(certificate)
         trusted = run(["openssl", "verify", "-untrusted", certificate, certificate], check=False).returncode == 0
     except HearthError:
         return [url]
     parts, words = urlsplit(url), [] if trusted else ["--cacert", certificate]
-    names = re.findall(r"(?:DNS|IP Address):([\w.*:-]+)", text) or re.findall(r"Subject:.*\bCN ?= ?([\w.*-]+)", text)
     if not names or parts.hostname in [name.lower() for name in names]:
         return [*words, url]
-    name = f"[{names[0]}]" if ":" in names[0] else names[0].replace("*", "any")
+    name = f"[{names[0]}]" if ":" in names[0] else names[0]
     return [*words, "--connect-to", f"::{parts.netloc}", parts._replace(netloc=f"{name}:{parts.port}").geturl()]

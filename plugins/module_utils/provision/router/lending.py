@@ -51,7 +51,7 @@ def _load(places: Places, lent: bool) -> None:
         if service.running_stamp(places) is None:
             return
         # Only a start opens the port through files/listen.py. No caller can be on a port that is closed.
-        service.systemctl("reload" if lent or adopted_port.is_taken(public) else "restart")
+        service.systemctl(places, "reload" if lent or adopted_port.is_taken(public) else "restart")
         service.wait_for(places, None)
         deadline = time.monotonic() + service.START_SECONDS
         while adopted_port.is_taken(public) == lent:

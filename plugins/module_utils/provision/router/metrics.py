@@ -26,6 +26,13 @@ def write_metrics(layout: Layout, facts: Mapping[str, Any]) -> None:
     write_for_router(Places.of(layout).metrics, "\n".join(lines) + "\n")
 
 
+def write_hosts(places: Places, answering: Mapping[str, bool]) -> None:
+    """Replace what a balancer's /metrics shows of its hosts."""
+    samples = {f'{{host="{_label(name)}"}}': int(is_up) for name, is_up in answering.items()}
+    lines = _gauge("hearth_balancer_host_up", "Whether the host's router answers the balancer.", samples)
+    write_for_router(places.metrics, "\n".join(lines) + "\n")
+
+
 def _label(value: str) -> str:
     return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 

@@ -15,7 +15,8 @@ UNIT = "hearth-router.service"
 
 
 class Places:
-    def __init__(self, home: Path, spool: Path, runtime: Path, table: Path, unit: Path) -> None:
+    def __init__(self, home: Path, spool: Path, runtime: Path, table: Path, unit: Path, role: str = "router") -> None:
+        self.role = role  # or "balancer", a second instance under the same account
         self.home = home  # root writes, the router reads
         self.spool = spool  # the router writes: uploads of unknown length
         self.runtime = runtime  # systemd makes it at each start
@@ -26,6 +27,7 @@ class Places:
         self.hold_script = home / "hold.js"
         self.launcher = home / "listen.py"
         self.certificate = home / "tls.pem"  # with its key, so that one rename replaces both
+        self.authorities = home / "authorities.pem"  # a balancer trusts these with its hosts' certificates
         self.keys = home / "keys.json"
         self.local_key = home / "local-key.json"
         self.addresses = home / "addresses.json"
@@ -39,13 +41,15 @@ class Places:
         self.hold_socket = runtime / "hold.sock"
 
     @classmethod
-    def of(cls, layout: Layout) -> Places:
+    def of(cls, layout: Layout, role: str = "router") -> Places:
+        home = layout.router if role == "router" else layout.router / role
         return cls(
-            home=layout.router,
-            spool=layout.router / "spool",
-            runtime=layout.run.with_name(ACCOUNT),
-            table=layout.run / "router" / "table.json",
-            unit=layout.units / UNIT,
+            home=home,
+            spool=home / "spool",
+            runtime=layout.run.with_name(f"hearth-{role}"),
+            table=layout.run / role / "table.json",
+            unit=layout.units / f"hearth-{role}.service",
+            role=role,
         )
 
 

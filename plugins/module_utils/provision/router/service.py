@@ -10,7 +10,7 @@ from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.layout import Layout
 from ...base.system import systemd
-from .places import UNIT, Places, hand_over
+from .places import Places, hand_over
 
 START_SECONDS = 20
 
@@ -23,7 +23,7 @@ def ensure_running(layout: Layout) -> None:
     if not places.unit.exists():
         raise HearthError(f"The router is not installed: {places.unit} is missing. Run site.yml.")
     hand_over(places.table)
-    systemctl("start")
+    systemctl(places, "start")
     wait_for(places, None)
 
 
@@ -48,13 +48,16 @@ def wait_for(places: Places, stamp: str | None) -> None:
         if found is not None and stamp in (None, found):
             return
         time.sleep(0.05)
-    journal = run(["journalctl", "-u", UNIT, "-n", "8", "-o", "cat", "--no-pager"], check=False).stdout.strip()
-    raise HearthError(f"The router did not come up within {START_SECONDS} s. `journalctl -u {UNIT}` ends:\n{journal}")
+    unit = places.unit.name
+    journal = run(["journalctl", "-u", unit, "-n", "8", "-o", "cat", "--no-pager"], check=False).stdout.strip()
+    raise HearthError(
+        f"The {places.role} did not come up within {START_SECONDS} s. `journalctl -u {unit}` ends:\n{journal}"
+    )
 
 
-def systemctl(verb: str) -> None:
-    systemd.systemctl(verb, UNIT, timeout=90)
+def systemctl(places: Places, verb: str) -> None:
+    systemd.systemctl(verb, places.unit.name, timeout=90)
 
 
-def is_enabled(places: Places) -> bool:
-    return Path(places.unit.parent, "multi-user.target.wants", UNIT).is_symlink()
+def is_enabled(unit: Path) -> bool:
+    return Path(unit.parent, "multi-user.target.wants", unit.name).is_symlink()

@@ -73,6 +73,8 @@ class Settings:
     nginx_key_fingerprint: str = ""
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # no variable: the controller adds it
     port_is_lent: bool = field(default=False, repr=False)  # nor this: an adopted server has the port
+    hosts: tuple[str, ...] = field(default=(), repr=False)  # nor these: a balancer's hosts, by their ids
+    authorities: str = field(default="", repr=False)  # and who signs those hosts' certificates, in PEM
 
     @property
     def public(self) -> Listener:
@@ -81,7 +83,7 @@ class Settings:
     @property
     def local(self) -> Listener | None:
         """With TLS, gates on the host need a way in that does not depend on the certificate's names."""
-        return Listener(LOOPBACK, self.local_port) if self.tls_certificate else None
+        return Listener(LOOPBACK, self.local_port) if self.tls_certificate and not self.hosts else None
 
     @property
     def spare(self) -> Listener | None:
@@ -127,7 +129,9 @@ def _read(raw: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 
 
 def _value(name: str, value: Any) -> Any:
-    known = [each.name for each in fields(Settings) if each.name not in ("sources", "port_is_lent")]
+    known = [
+        each.name for each in fields(Settings) if each.name not in ("sources", "port_is_lent", "hosts", "authorities")
+    ]
     if name not in (*known, "sources"):
         raise HearthError(f"router_{name} is not a router variable. They are: {', '.join(sorted(known))}.")
     if name in RANGES:

@@ -11,10 +11,13 @@ from pathlib import Path
 PROGRAM = "3"  # raise it with a safety fix: status.yml warns of a router that runs another
 SCRIPTS = (
     "router.js",
+    "balancer.js",
     "body.js",
     "callers.js",
+    "conversation.js",
     "counts.js",
     "errors.js",
+    "health.js",
     "hold.js",
     "metrics.js",
     "state.js",
@@ -26,6 +29,8 @@ TEMPLATES = (
     "cors.conf",
     "hold.conf",
     "hold-caller.conf",
+    "hosts.conf",
+    "hosts-caller.conf",
     "metrics.conf",
     "services.conf",
 )

@@ -11,6 +11,7 @@ from ...model.machine import Machine
 from ...model.plan import Step, after, releases_with
 from ...model.release import Release, StoredRelease
 from ...model.routes import Profile, Route
+from ...sglang import replicas
 from ...sglang.resolved.settings import longest_request
 from ...sglang.routes import adapter_paths, refused_paths
 from ..release.adapters import adapters_of
@@ -106,6 +107,8 @@ def _route(machine: Machine, release: Release) -> Route:
         key=machine.servers.key(release),
         refused=refused_paths(version, release.kind),
     )
+    if replicas.count(resolved) > 1:
+        route["replicas"] = replicas.count(resolved)
     names = adapters_of(release)
     if names:
         route["adapters"] = names

@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.guard import renewer
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
+from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import Layout
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.router import certificate
 
 
 def test_the_guard_outlasts_a_bad_certificate_and_says_so_once(monkeypatch):
@@ -13,10 +15,10 @@ def test_the_guard_outlasts_a_bad_certificate_and_says_so_once(monkeypatch):
             raise found
         return found
 
-    monkeypatch.setattr(renewer, "renew_certificate", look)
-    monkeypatch.setattr(renewer, "PAUSE", 0)
+    monkeypatch.setattr(certificate, "renew_certificate", look)
+    monkeypatch.setattr(certificate, "PAUSE", 0)
     with pytest.raises(SystemExit):
-        renewer.keep_renewing(SimpleNamespace(layout=None, log=said.append))
+        renewer.keep_renewing(SimpleNamespace(layout=Layout(), log=said.append))
     assert said == [
         "The router keeps the certificate that it has. Half.",
         "The router has taken up a renewed certificate.",

@@ -62,6 +62,7 @@ def test_role_and_library_agree_on_defaults():
     library.update(router_api_keys=[], router_admin_keys=[], router_cors_origins=[])
     del library["router_sources"]  # the controller adds it
     del library["router_port_is_lent"]  # the host finds it out
+    del library["router_hosts"], library["router_authorities"]  # only a balancer has them
     options = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
     assert {name: option["default"] for name, option in options.items()} == library
     assert yaml.safe_load((ROLE / "defaults/main.yml").read_text()) == library

@@ -40,6 +40,12 @@ function admin(r) {
     return (readKeys(r).admins || []).includes(digestOfKey(r)) ? 'yes' : '';
 }
 
+// A balancer holds digests only, as a host does. One of those shows that it serves the same callers.
+function isProber(r) {
+    const clients = readKeys(r).clients;
+    return clients.length === 0 || clients.includes(r.headersIn['X-Hearth-Digest']);
+}
+
 // Those of the aliases that the caller may use. To that caller, the others do not exist.
 function usable(r, aliases) {
     const allowed = grant(r).aliases;
@@ -96,4 +102,4 @@ function returnTicket(r) {
     r.variables.hearth_ticket = '';
 }
 
-export default {name, hasKeys, admin, usable, labels, overLimit, returnTicket};
+export default {name, hasKeys, admin, isProber, usable, labels, overLimit, returnTicket};

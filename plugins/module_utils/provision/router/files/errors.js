@@ -25,10 +25,14 @@ function refuse(r, status, code, message) {
     r.return(status, bodyOf(r, status, code, message));
 }
 
+function refuseOutOfService(r) {
+    refuse(r, 503, 'out_of_service', 'This host is out of service. Use another.');
+}
+
 // For a refusal that the configuration makes. It sets $hearth_problem to "STATUS CODE MESSAGE".
 function refusal(r) {
     const words = r.variables.hearth_problem.split(' ');
     return bodyOf(r, Number(words[0]), words[1], words.slice(2).join(' '));
 }
 
-export default {refuse, refusal};
+export default {refuse, refuseOutOfService, refusal};

@@ -1,6 +1,7 @@
 // Written by hearth.sglang. Changes are undone by the next run.
 import scan from 'body.js';
 import callers from 'callers.js';
+import conversation from 'conversation.js';
 import errors from 'errors.js';
 import state from 'state.js';
 
@@ -9,11 +10,6 @@ const LONGEST_ALIAS = 4096;
 // A client that sends no name is no browser.
 const LOOPBACK_NAME = /^(|([a-z0-9_-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])$/;
 const own = state.own, readTable = state.readTable, refuse = errors.refuse;
-
-// Whether callers are to go to another host. This one still serves them.
-function isOut(r) {
-    return state.isOutOfService(r) || state.readIfThere(r.variables.hearth_draining) !== '';
-}
 
 function refuseUnrouted(r) {
     refuse(r, 503, 'no_routes', 'This host is not serving yet. Try again shortly.');
@@ -64,21 +60,32 @@ function infer(r) {
         r.subrequest('/_hearth/cut', {body: body.subarray(0, start), args: body.subarray(end)}, function (reply) {
             if (reply.status !== 204) return r.return(500);
             // Reading a large body and passing it on each copy it, and must not share a turn.
-            if (body.length > LARGE_BODY) setTimeout(() => dispatch(r, alias), 1);
-            else dispatch(r, alias);
+            if (body.length > LARGE_BODY) setTimeout(() => dispatch(r, alias, body), 1);
+            else dispatch(r, alias, body);
         });
     });
 }
 
 // The table is read last, so that a slow upload goes to the engine that owns the alias when it ends.
-function dispatch(r, alias) {
+// It is read again after the search for the conversation, which only a choice of hosts or replicas needs.
+function dispatch(r, alias, unsearched) {
     const table = readTable(r);
     if (!table) return refuseUnrouted(r);
     if (!aliasesOf(r, table).includes(alias)) return refuseUnknown(r, alias, table);
     r.variables.hearth_alias = encodeURIComponent(alias);
     const route = table.routes[alias];
+    if (unsearched && (table.hosts || !route || route.replicas)) {
+        return conversation.identify(r, unsearched, function (hash) {
+            r.variables.hearth_conversation = hash;
+            dispatch(r, alias, null);
+        });
+    }
+    if (table.hosts) return r.internalRedirect('@hosts');
+    // A balancer takes a refused request to another host. It says "first" while it has others that are ready.
+    const round = r.headersIn['X-Hearth-Balancer'];
+    if (round && state.isOut(r)) return errors.refuseOutOfService(r);
     if (route) return send(r, alias, route);
-    if (!(table.held || []).includes(alias)) {
+    if (round === 'first' || !(table.held || []).includes(alias)) {
         return refuse(r, 503, 'model_unavailable', `The model '${alias}' is not running now. Try again shortly.`);
     }
     r.internalRedirect('@hold');
@@ -107,6 +114,9 @@ function send(r, alias, route) {
     r.variables.hearth_release = route.release;
     r.variables.hearth_model = JSON.stringify(isAdapter ? `${route.served_name}:${alias}` : route.served_name);
     r.variables.hearth_labels = callers.labels(r);
+    if (route.replicas && r.variables.hearth_conversation) {
+        r.variables.hearth_replica = parseInt(r.variables.hearth_conversation.slice(0, 8), 16) % route.replicas;
+    }
     r.internalRedirect('@engine');
 }
 
@@ -135,23 +145,6 @@ function models(r) {
     r.return(200, JSON.stringify(card(alias)));
 }
 
-// An engine that is too busy to answer in time (504) is alive: taking it out would overload the others.
-function health(r) {
-    const table = readTable(r) || {routes: {}};
-    const alias = r.uri.slice('/health/'.length);
-    if (isOut(r)) return refuse(r, 503, 'out_of_service', 'This host is out of service. Use another.');
-    const routes = (alias ? [own(table.routes, alias)] : Object.values(table.routes)).filter(Boolean);
-    function probe(index) {
-        if (index === routes.length) return refuse(r, 503, 'model_unavailable', 'No engine is serving this.');
-        aimAt(r, routes[index]);
-        r.subrequest('/_hearth/probe', {method: 'GET'}, function (reply) {
-            if (reply.status === 200 || reply.status === 504) r.return(200, '{"status":"ok"}');
-            else probe(index + 1);
-        });
-    }
-    probe(0);
-}
-
 function engineMetrics(r) {
     const route = own((readTable(r) || {engines: {}}).engines, r.uri.slice('/metrics/'.length));
     if (!route) return refuse(r, 503, 'service_unavailable', 'No service of that name is running.');
@@ -159,4 +152,4 @@ function engineMetrics(r) {
     r.internalRedirect('@metrics');
 }
 
-export default {welcome, large, infer, resume, service, models, health, engineMetrics};
+export default {welcome, large, infer, resume, service, models, engineMetrics};

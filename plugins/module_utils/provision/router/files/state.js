@@ -28,8 +28,13 @@ function isOutOfService(r) {
     return readIfThere(r.variables.hearth_out_of_service) !== '';
 }
 
+// Whether callers are to go to another host. This one still serves those that call it themselves.
+function isOut(r) {
+    return isOutOfService(r) || readIfThere(r.variables.hearth_draining) !== '';
+}
+
 function isRunning(pid) {
     return barring('ENOENT', () => fs.statSync(`/proc/${pid}`)) !== undefined;
 }
 
-export default {own, barring, readIfThere, readTable, isOutOfService, isRunning};
+export default {own, barring, readIfThere, readTable, isOutOfService, isOut, isRunning};
