@@ -1,7 +1,7 @@
 ---
 - name: Look at the rest of the fleet
   ansible.builtin.include_tasks: {file: outside.yml, apply: {tags: [always]}}
-  when: preflight_result.work.change and groups.gpu is not subset(ansible_play_hosts_all)
+  when: preflight_result.work.change and groups.gpu | default([]) is not subset(ansible_play_hosts_all)
   tags: [always]
 
 - name: Plan again with what the hosts agreed on

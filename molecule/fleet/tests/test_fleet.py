@@ -114,14 +114,17 @@ def test_a_host_lost_midway_is_reported_and_a_rollback_undoes_only_the_others(si
     assert run.returncode and "h2: lost" in output, output
     without = site.refused("site")
     assert without.says("h2: unreachable") and without.says("h3: unchanged")
+    guess = site.refused("rollback")
+    assert guess.says("h2 could not be read") and guess.says("--limit h1,h3,h4 -e promote_rollback_change=")
     fleet["h2"].host.boot()
     until(fleet["h2"].serves_exactly_what_is_committed)
     assert answerers(fleet) == ["v5", "v2", "v5", "v5"]
 
     site.run("rollback", "--limit", "h2,h3")
     assert answerers(fleet) == ["v5", "v2", "v2", "v5"]
-    outcome = site.run("site", promote_reinstall=True)
+    outcome = site.run("site", promote_reinstall=True, promote_reason="The fault was h2's.")
     assert answerers(fleet) == ["v5"] * 4
+    assert fleet["h2"].committed["made_by"]["reason"] == "The fault was h2's."
     assert (outcome.changed("h1"), outcome.changed("h4")) == (0, 0)
 
 

@@ -63,10 +63,10 @@ def clear(wish: Wish, fleet: Fleet) -> list[str]:
 
 
 def announcement(hosts: list[str], fleet: Fleet) -> list[str]:
-    """Which changes are undone where."""
+    """Which changes are undone where. A host that has already gone back says so itself."""
     undone: dict[str, list[str]] = {}
     for host in hosts:
-        wish = fleet[host].wish
-        if wish and wish.change:
+        wish, past = fleet[host].wish, fleet[host].past
+        if wish and wish.change and past and wish.change in (past["open"], *past["in_force"]):
             undone.setdefault(wish.change, []).append(host)
     return [f"Undoing change {change} on {', '.join(names)}." for change, names in undone.items()]

@@ -24,6 +24,7 @@ class Rollout:
     branch: int
     update_pins: bool = False
     fails_on: str = ""
+    takes_down: bool = False  # that host
 
     def steps(self):
         run = self.run
@@ -75,6 +76,8 @@ class Rollout:
         self.hosts[name].promote(self.run, self.wanted[name], self.run.pins[name], self.fleet[name])
 
     def _prove(self, name):
+        if name == self.fails_on and self.takes_down:
+            self.hosts[name].lose()
         self.hosts[name].require_open(self.run.id)
         if name == self.fails_on:
             raise HearthError("A gate failed.")
@@ -140,11 +143,7 @@ def _check(hosts, run, fleet):
 def _go_back(hosts, run, wishes):
     """The hosts of one model."""
     with suppress(HearthError, Unreachable):
-        require_ranks(hosts, run, wishes)
+        for name, wish in wishes.items():
+            hosts[name].check_rollback(run, wish)
         for name, wish in wishes.items():
             hosts[name].roll_back(run, wish)
-
-
-def require_ranks(hosts, run, wishes):
-    for name, wish in wishes.items():
-        hosts[name].check_rollback(run, wish)

@@ -101,8 +101,9 @@ class Story:
         chance = self.chance
         self._edit()
         pause = chance.randrange(6) if chance.random() < 0.3 else None
-        fails_on = self._any_host() if chance.random() < 0.15 else ""
-        self._site(self._limit(0.35), pause, undo=chance.random() < 0.3, fails_on=fails_on)
+        fails_on = chance.choice(["h1", self._any_host()]) if chance.random() < 0.2 else ""
+        fault = {"fails_on": fails_on, "takes_down": chance.random() < 0.5}
+        self._site(self._limit(0.35), pause, undo=chance.random() < 0.3, **fault)
 
     def catch_up(self):
         self._site(self._limit(0.3))
@@ -219,11 +220,6 @@ class Story:
         ending = plays.roll_back(self.hosts, run, wish, batches)
         self._say(f"rollback {wish} --limit {limit} batches={batches}: {ending.refusal or ending.asked}")
         moved = expectation.check(ending, finished=batches is None)
-        self.tally[
-            "rollbacks that were refused"
-            if ending.refusal
-            else "rollbacks that moved hosts"
-            if moved
-            else "rollbacks that stayed"
-        ] += 1
+        outcome = "moved hosts" if moved else "stayed"
+        self.tally["rollbacks that " + ("were refused" if ending.refusal else outcome)] += 1
         return ending, moved

@@ -113,18 +113,21 @@ class Witness:
         def part(step):
             return {name: each for name, each in step.served.items() if service in (None, name)}
 
-        now, runs = part(line[-1]), []
+        now, runs, has_parked = part(line[-1]), [], False
         for step in reversed(line):
             if step is None:
                 return None
-            if part(step) == now:
-                runs = [*step.runs, *runs]
-            elif is_parked(now) or not is_parked(part(step)):
-                return runs, part(step)
-            elif any(each.state == "started" and now.get(name) != each for name, each in part(step).items()):
+            then = part(step)
+            if then == now:
+                runs, has_parked = [*step.runs, *runs], False
+            elif is_parked(now) or not is_parked(then):
+                return None if has_parked and then.keys() != now.keys() else (runs, then)
+            elif any(each.state == "started" and now.get(name) != each for name, each in then.items()):
                 return None  # a part of the host was changed while another was parked
-            elif part(step).keys() != now.keys():
+            elif then.keys() != now.keys():
                 return None
+            else:
+                has_parked = True
         return runs, {}
 
     def may_be_newest(self, hosts, service):
@@ -171,7 +174,8 @@ class Expectation:
             self._require_no_idle_words(ending)
         for one, other in combinations(self.reached if finished else (), 2):
             was, now = ([seen(at[name], self.wish.service) for name in (one, other)] for at in (self.before, after))
-            require(was[0] != was[1] or now[0] == now[1], "a rollback parted hosts that served the same", (one, other))
+            were_alike = was[0] and was[0] == was[1]
+            require(not were_alike or now[0] == now[1], "a rollback parted hosts that served the same", (one, other))
         return moved
 
     def _require_meant(self, moved, after):

@@ -47,6 +47,7 @@ def let_each_rank_go_alone(patch):
 
 def count_parking_as_a_change(patch):
     patch(history, "parked_in", lambda *generations: [])
+    patch(clearance.Clearance, "_splits", lambda self, hosts: iter(()))
 
 
 def overwrite_any_commit(patch):

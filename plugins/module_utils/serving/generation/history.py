@@ -198,7 +198,7 @@ def _with_service_back(
     if services == members:
         return current
     pins = _pins_with_service_back(current, source, name, releases)
-    target = state.draft(services, current["run"] or run, "rollback", pins, now)
+    target = state.draft(services, runs_in_force(state)[0] or run, "rollback", pins, now)
     target["parent"] = before["number"] if before else current["parent"]
     return target
 
