@@ -101,6 +101,12 @@ ABOUT: dict[str, tuple[str, str, dict[str, Any]]] = {
         "It pushes other callers' prefixes out of the cache.",
         {"prefix_tokens": 8192},
     ),
+    "fidelity": (
+        "Prove that a model's numbers have not moved",
+        "Records a fingerprint of log-probabilities, vectors or scores in a file, or compares the server with one. "
+        "It holds a chat model to its own noise, in prefill, behind a cached prefix, in a long prompt and in decoding.",
+        {"reference": "/var/lib/references/llm.json"},
+    ),
     "speed": (
         "Measure speed and hold it to floors and a baseline",
         "Reports medians of first token, prefill, decode and end to end at a stated shape. "

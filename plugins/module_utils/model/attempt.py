@@ -49,6 +49,7 @@ class Attempt(TypedDict, total=False):
     generation: int | None
     previous: int | None
     accept_slower: str  # the operator's reason
+    accept_shift: str  # likewise
     error: str | None
     journal: list[str]
     steps: list[StepTime]

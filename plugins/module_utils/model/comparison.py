@@ -61,4 +61,5 @@ class Result(TypedDict):
     resolved: dict[str, Any]
     notes: list[str]  # what the engine resolved otherwise than it was asked to
     gates: list[GateSummary]
+    fidelity: dict[str, float]  # that gate's metrics
     rounds: dict[str, list[Round]]  # by concurrency

@@ -11,6 +11,7 @@ class Observed(TypedDict, total=False):
     notes: list[str]  # where those differ from what was asked
     speed: dict[str, float]  # the speed gate's metrics
     accepted: str  # the reason why a fall in speed was accepted
+    shift_reason: str  # the last promote_accept_shift under which it was proven
     all_reduce: bool  # its cards have passed the check
     node_environment: dict[str, str]
     sleep_rate: float  # bytes a second

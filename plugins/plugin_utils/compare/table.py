@@ -6,13 +6,17 @@ from typing import Any
 
 from ...module_utils.model.comparison import LIVE
 from ...module_utils.proof.evidence.attempt import printable
+from ...module_utils.proof.fidelity import words
 from .verdict import Record
 
 HEADS = (
     *("variant", "callers", "tok/s in all", "tok/s each", "first token ms", "between ms"),
-    *("errors", "accept", "of limit", "KV pool", "start s", "verdict"),
+    *("errors", "accept", "of limit", "shift", "KV pool", "start s", "verdict"),
 )
-LEGEND = "Times are p50 / p95. After ± stands the 95 % margin. 'of limit' is a caller's share of the bandwidth limit."
+LEGEND = (
+    "Times are p50 / p95. After ± stands the 95 % margin. 'of limit' is a caller's share of the bandwidth limit. "
+    "'shift' is how far the model's numbers moved."
+)
 LONGEST_CAUSE = 400
 
 
@@ -27,7 +31,11 @@ def _pair(level: Record, name: str, style: str) -> str:
 def rows(record: Record) -> list[list[str]]:
     found = []
     for name, variant in record["variants"].items():
-        once = [_figure(variant["kv_tokens"], ",.0f"), _figure(variant["start_s"], ".0f")]
+        once = [
+            _figure(variant["shift"], ".4f"),
+            _figure(variant["kv_tokens"], ",.0f"),
+            _figure(variant["start_s"], ".0f"),
+        ]
         if not variant["levels"]:
             found.append([name, *["-"] * 8, *once, variant["status"].replace("failed", "FAILED")])
         for level in variant["levels"]:
@@ -67,6 +75,8 @@ def remarks(variant: Record) -> list[str]:
         for each in variant["gates"]
         if each["status"] == "failed" and not variant["cause"]
     ]
+    if variant["fidelity"].get("beyond_noise"):
+        found.append(words.sentence(variant["fidelity"]))
     found += variant["notes"]
     if unlike := [f"{name} {before} -> {now}" for name, (before, now) in variant["resolved_unlike_live"].items()]:
         found.append(f"Resolved otherwise than {LIVE}: {'; '.join(unlike)}.")

@@ -10,7 +10,9 @@ import yaml
 
 from ...module_utils.base.system.secrets import scrub_record
 from ...module_utils.model.comparison import LIVE, Load, Result
+from ...module_utils.model.fidelity import GATE as FIDELITY
 from ...module_utils.proof import figures
+from ...module_utils.proof.fidelity import words
 from ...module_utils.sglang.resolved.comparison import changed
 from ...module_utils.sglang.resolved.settings import pool_tokens
 
@@ -50,8 +52,16 @@ def _variant(result: Result, live: Result, limits: Mapping[str, float]) -> Recor
     rounds = result["rounds"] if status == "passed" else {}
     levels = [figures.level(int(callers), each, result["bandwidth_limit"]) for callers, each in rounds.items()]
     differences = changed(live["resolved"], result["resolved"], set())
+    numbers = result.get("fidelity", {})  # an earlier version may have begun the comparison
+    has_moved = any(each["gate"] == FIDELITY and each["status"] == "failed" for each in result["gates"])
+    for level in levels:
+        level["misses"] = _misses(level, limits)
+        if has_moved:  # even if that gate is advisory
+            level["misses"].append(FIDELITY)
     return {
         "status": status,
+        "shift": words.largest(numbers),
+        "fidelity": numbers,
         "cause": result["failure"],
         "log": result["log"],
         "resumed": result["resumed"],
@@ -63,9 +73,7 @@ def _variant(result: Result, live: Result, limits: Mapping[str, float]) -> Recor
         "notes": result["notes"],
         "resolved_unlike_live": {name: [before, now] for name, before, now in differences},
         "gates": result["gates"],
-        "levels": [
-            {**each, "misses": _misses(each, limits)} for each in sorted(levels, key=lambda it: it["concurrency"])
-        ],
+        "levels": sorted(levels, key=lambda it: it["concurrency"]),
     }
 
 

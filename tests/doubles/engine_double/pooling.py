@@ -28,7 +28,10 @@ def _meaning(text: str, switches: frozenset[str]) -> list[float]:
             vector[zlib.crc32(_TOPIC_OF[word].encode()) % DIMENSIONS] += -3 if text.endswith("?") else 3
         else:
             vector[zlib.crc32(_TOPIC_OF.get(word, word).encode()) % DIMENSIONS] += 3 if word in _TOPIC_OF else 1
-    return [value / math.hypot(*vector) for value in vector]
+    if "other_space" in switches:
+        vector = [math.sqrt(abs(value)) for value in reversed(vector)]
+    length = math.hypot(*vector)
+    return [value / length for value in vector]
 
 
 def _vectors(engine: Engine, texts: list[str]) -> list[list[float]]:

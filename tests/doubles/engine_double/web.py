@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from . import access, faults, pooling, sleep, vocabulary, words
+from . import access, faults, pooling, scoring, sleep, vocabulary, words
 from .chat import Chat, Completion, Event, score
 from .core import Engine, Refusal, log
 from .messages import Messages
@@ -59,7 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if refusal := access.refusal(path, self.headers.get("Authorization"), engine.settings):
                 self._send(refusal, {"error": "Unauthorized"})
-            elif self.command == "POST" and path in {*_APIS, *pooling.ROUTES} and not engine.settings["node_rank"]:
+            elif (path == "/generate" and "like_vllm" not in engine.faults) or (
+                self.command == "POST" and path in {*_APIS, *pooling.ROUTES} and not engine.settings["node_rank"]
+            ):
                 self._generate(path, raw)
             else:
                 self._send(*self._describe(path, raw))
@@ -153,6 +155,10 @@ class Handler(BaseHTTPRequestHandler):
                 self._pool(path, json.loads(raw))
             elif engine.settings.get("is_embedding"):
                 raise Refusal(500, "Internal server error")
+            elif path == "/generate":
+                while "stop_generating" in engine.faults:
+                    self._wait(0.1)
+                self._send(200, scoring.generate(engine, json.loads(raw)))
             else:
                 self._answer(_APIS[path](engine, json.loads(raw)))
         except ConnectionError:

@@ -13,7 +13,7 @@ from ...model.release import is_follower
 from ...model.specs import KINDS
 from ...model.target import Target
 from ...serving.actions.failure import gate_words
-from ...serving.change import attempt, checks, monitoring
+from ...serving.change import attempt, checks, monitoring, references
 from ...serving.change.lease import busy, load_change
 from ...serving.generation.ledger import Ledger
 from ...serving.generation.state import load_state, started
@@ -48,9 +48,10 @@ def verify(machine: Machine, caller: Caller, request: Verify, only: Collection[s
             records = Ledger(machine, state, releases).baselines(live, name, member)
             chosen = member.copy()
             chosen["gates"] = {gate: it for gate, it in member["gates"].items() if only is None or gate in only}
+            numbers = references.own(machine, release)
             told: set[str] = set()  # a gate that has failed directly fails through the router for the same reasons
             for stage in ("direct", "routed"):
-                for check in checks.gates(machine, release, chosen, stage, records):
+                for check in checks.gates(machine, release, chosen, stage, records, fidelity=numbers):
                     if release.id in sleepers.load(machine):  # a request would kill it
                         raise HearthError(f"Another run replaced {name} during its gates, so it is not proven.")
                     result = check()

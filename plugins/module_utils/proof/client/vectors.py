@@ -7,6 +7,7 @@ import json
 import math
 import struct
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 from ...sglang import knobs
@@ -42,6 +43,14 @@ def rerank(session: Session, query: str, documents: Sequence[str]) -> list[float
     if [score(each) for each in results] != sorted(scores, reverse=True):
         raise malformed("the best document first", [score(each) for each in results])
     return scores
+
+
+def spread(vectors: Sequence[Vector]) -> float:
+    """How far apart unlike texts lie. It is the scale for noise, since each model has its own."""
+    widest = max(math.dist(*pair) for pair in combinations(vectors, 2))
+    if not widest:
+        raise Fault("another result for each text", "one for all", "the input is ignored: check the checkpoint")
+    return widest
 
 
 def _as_list(data: bytes) -> list[Any] | None:

@@ -10,7 +10,6 @@ import secrets
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 from ...base.errors import HearthError
@@ -19,7 +18,7 @@ from ..client.fault import Fault
 from ..client.gate import CASE_NAME, REQUESTS, Gate, chosen, own_cases, select
 from ..client.options import Option
 from ..client.session import Case, Session
-from ..client.vectors import Vector, embed, rerank
+from ..client.vectors import Vector, embed, rerank, spread
 
 TOLERANCE = 0.1
 # Of unlike lengths, so that a batch which pads or cuts them wrongly shows.
@@ -44,14 +43,6 @@ _CACHED = f"an encoder cannot reuse or split a prompt: set {knobs.WHOLE_PROMPTS}
 
 def outputs(session: Session, kind: str, texts: Sequence[str]) -> list[Vector]:
     return embed(session, texts) if kind == "embedding" else [[score] for score in rerank(session, QUERY, texts)]
-
-
-def spread(vectors: Sequence[Vector]) -> float:
-    """How far apart unlike texts lie. It is the scale for noise, since each model has its own."""
-    widest = max(math.dist(*pair) for pair in combinations(vectors, 2))
-    if not widest:
-        raise Fault("another result for each text", "one for all", "the input is ignored: check the checkpoint")
-    return widest
 
 
 def _agree(case: Case, first: Sequence[Vector], again: Sequence[Vector], tolerance: float, cause: str) -> None:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ...base.errors import HearthError
+from ...model.fidelity import Reference, Yardsticks
+from ...model.gates import GateResult
 from ...model.specs import KINDS
 from ...model.target import Target
 from ..client import options
 from ..client.options import Option
 from ..client.tokenizer import Markers, read_markers
+from ..fidelity import reference_file
 from . import catalog
 
 _TARGET = {
@@ -29,6 +34,7 @@ _TARGET_OF_GATE = {
     "adapters": {
         "kind": Option("str", "Whether words or vectors are compared.", "chat", choices=("chat", "embedding"))
     },
+    "fidelity": {"kind": Option("str", "What the server does, and so what is compared.", "chat", choices=KINDS)},
     "speed": {
         "baseline": Option("dict", "The metrics of an earlier run of this gate, to compare with."),
         "bandwidth_limit": Option("float", "Tokens a second that memory bandwidth allows one stream.", least=0),
@@ -37,6 +43,10 @@ _TARGET_OF_GATE = {
 _TOKENIZER = Option(
     "str", "The folder of the model's tokenizer files, whose special tokens no reply may show. A local SGLang is asked."
 )
+_REFERENCE = {
+    "reference": Option("str", "A file where the module runs. Without it, the server is compared only with itself."),
+    "record": Option("bool", "Write the reference from this server, in place of comparing with it.", False),
+}
 _INVENTORY_ONLY = ("skip", "stages", "alias", "keep_open")
 
 
@@ -50,7 +60,8 @@ def _gate_table(gate: str) -> dict[str, Option]:
 
 
 def table(gate: str) -> dict[str, Option]:
-    return {**_target_table(gate), **_gate_table(gate)}
+    own = _REFERENCE if gate == "fidelity" else {}
+    return {**_target_table(gate), **own, **_gate_table(gate)}
 
 
 def argument_spec(gate: str) -> dict[str, dict[str, Any]]:
@@ -72,17 +83,39 @@ def _target(gate: str, params: Mapping[str, Any]) -> Target:
     return Target(**checked)
 
 
+def _run_fidelity(target: Target, given: Mapping[str, Any], module: Any) -> GateResult:
+    """Compare with the reference file, or record it. Only a server that passes is recorded."""
+    name, record = module.params["reference"], module.params["record"]
+    if not name:
+        if record:
+            raise HearthError("Gate fidelity: record needs reference, the file to write.")
+        return catalog.run_gate("fidelity", target, given)
+    path = Path(name).expanduser()
+    if not record:
+        earlier = [reference_file.read(path, target.kind)]
+        return catalog.run_gate("fidelity", replace(target, fidelity=Yardsticks(earlier=earlier)), given)
+    reference_file.require_ours(path)
+    kept: list[Reference] = []
+    result = catalog.run_gate("fidelity", replace(target, fidelity=Yardsticks(keep=kept.append)), given)
+    if not (result["passed"] and kept):
+        raise HearthError(f"No reference was recorded. {result['msg']}")
+    if not module.check_mode:
+        reference_file.write(path, kept[0])
+    return result
+
+
 def run(gate: str, module: Any) -> None:
     """Run the gate with the options of an AnsibleModule, and end that module's task with the result."""
     if gate == "client" and module.check_mode:
         module.exit_json(skipped=True, passed=False, cases=[], msg="Check mode runs no client command.")
     params = module.params
     try:
-        result = catalog.run_gate(gate, _target(gate, params), {name: params[name] for name in _gate_table(gate)})
+        target, given = _target(gate, params), {name: params[name] for name in _gate_table(gate)}
+        result = _run_fidelity(target, given, module) if gate == "fidelity" else catalog.run_gate(gate, target, given)
     except HearthError as error:
         module.fail_json(changed=False, gate=gate, status="failed", passed=False, cases=[], msg=str(error))
     if result["status"] == "failed" and result["blocking"]:
         module.fail_json(changed=False, **result)
     if not result["passed"]:
         module.warn(result["msg"])
-    module.exit_json(changed=False, **result)
+    module.exit_json(changed=bool(params.get("record")), **result)

@@ -13,6 +13,9 @@ from typing import Any, cast
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub, scrub_record
 from ...model.attempt import ServiceEvidence
+from ...model.comparison import LIVE
+from ...model.fidelity import GATE as FIDELITY
+from ...model.fidelity import Reference, Yardsticks
 from ...model.gates import GateResult, GateSummary, Stage
 from ...model.machine import Machine
 from ...model.observed import Observed
@@ -20,7 +23,7 @@ from ...model.release import Release, StoredRelease, is_rehearsal, is_trial
 from ...model.specs import Finding
 from ...sglang.diagnosis import diagnose
 from ...sglang.resolved.comparison import compare
-from ..change import attempt, checks, trial_records
+from ..change import attempt, checks, references, trial_records
 from ..change.checks import Check
 from ..change.lease import Busy, host_lock, load_change
 from ..change.model import Change
@@ -41,6 +44,7 @@ class Subject:
     def __init__(self, machine: Machine, change: Change) -> None:
         self.machine = machine
         self.change = change
+        self.handed_on: list[Reference] = []  # by the fidelity gate
 
     def put_to(self, test: Callable[[], None]) -> str | None:
         """Run an action that judges the release. Returns the cause of a failure that is not the change's."""
@@ -112,7 +116,16 @@ class Service(Subject):
         ledger = Ledger(machine, state, self.releases)
         baselines = ledger.baselines(state.current, release.service, self.member)
         accept_slower = self.change.attempt.get("accept_slower")
-        return checks.gates(machine, release, self.member, stage, baselines, accept_slower)
+        yardsticks = None
+        if references.is_wanted(self.member):
+            yardsticks = Yardsticks(
+                references.origin_of(machine, release),
+                references.earlier(machine, state, release.service, self.member),
+                references.of_canary(machine, release.service),
+                self.change.attempt.get("accept_shift"),
+                self.handed_on.append,
+            )
+        return checks.gates(machine, release, self.member, stage, baselines, accept_slower, yardsticks)
 
     def note_gate(self, result: GateResult) -> None:
         self.evidence["gates"].append(result)
@@ -124,6 +137,9 @@ class Service(Subject):
         if result["gate"] == "speed" and result["stage"] == "direct":
             accept_slower = self.change.attempt.get("accept_slower")
             checks.note_speed(self.machine, self.release, result, accept_slower)
+        if result["gate"] == FIDELITY and references.is_wanted(self.member):
+            reason = self.change.attempt.get("accept_shift")
+            references.note_proven(self.machine, self.release, self.member, self.handed_on, reason)
 
 
 class Variant(Subject):
@@ -176,12 +192,27 @@ class Variant(Subject):
                 gates[name] = {**options, "stages": [stage]}
         release = self.release
         member = Member(release=release.id, aliases=[release.service], gates=gates, resolved={}, state="started")
-        return checks.gates(self.machine, release, member, stage, ())
+        return checks.gates(self.machine, release, member, stage, (), fidelity=self._yardsticks(member))
+
+    def _yardsticks(self, member: Member) -> Yardsticks | None:
+        """It is held to the live service, as its promotion would be, or else to the comparison's baseline."""
+        if not references.is_wanted(member):
+            return None
+        machine, release = self.machine, self.release
+        earlier = references.earlier(machine, load_state(machine), release.service, {**member, "aliases": []})
+        earlier = earlier or trial_records.load_baseline(machine)
+        origin = references.origin_of(machine, release)
+        origin["release"] = f"'{self.trial['name']}'"
+        return Yardsticks(origin, earlier, keep=self.handed_on.append)
 
     def note_gate(self, result: GateResult) -> None:
         if not self.was_loaded:
             summary = GateSummary(gate=result["gate"], status=result["status"], msg=result["msg"])
             self.result["gates"].append(scrub_record(summary))
+        if result["gate"] == FIDELITY:
+            self.result["fidelity"] = result["metrics"]
+            if self.handed_on and self.trial["name"] == LIVE:
+                trial_records.save_baseline(self.machine, self.handed_on[0])
 
     def judge_gate(self, result: GateResult) -> None:
         if checks.blocks(result):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Callable
 
 from ...model.baseline import REGRESSION_CASES, Baseline
+from ...model.fidelity import Yardsticks
 from ...model.gates import GateResult, Stage
 from ...model.machine import Machine
 from ...model.observed import Observed
@@ -60,6 +61,7 @@ def gates(
     stage: Stage,
     records: Sequence[Baseline],
     accept_slower: str | None = None,
+    fidelity: Yardsticks | None = None,
 ) -> list[Check]:
     """The gates that the member declares for a stage."""
     from ...proof.gates import catalog
@@ -80,13 +82,15 @@ def gates(
         else:
             target = routed_target(machine, release, own_alias(release, member))
         target = replace(target, promised=True, records=records, accept_slower=accept_slower)
+        if fidelity:
+            target = replace(target, fidelity=fidelity)
         run: Callable[..., GateResult] = machine.engines.run_gate
         if gate == "speed":
             options = for_estimated_limit(options, target.bandwidth_limit)
             if release.gpu_share and records:
                 run = partial(_beside_others, machine, release)
         checks.append(partial(staged, stage, run, gate, target, options))
-        if options["blocking"] and not options["skip"]:
+        if options["blocking"] and not options["skip"] and gate != "fidelity":  # which may not apply
             decisive = True
     # Whatever is skipped or advisory, no release and no alias goes live without having answered.
     if not decisive or (stage == "routed" and len(member["aliases"]) > 1):

@@ -9,6 +9,7 @@ from typing import TypedDict, cast
 from ...base.errors import HearthError
 from ...base.records import read_dispensable
 from ...model.comparison import Load, Result, Trial
+from ...model.fidelity import Reference, sealed, unsealed
 from ...model.machine import Machine
 from ...model.protocol import Caller, ReadComparison
 
@@ -32,6 +33,25 @@ def _order_path(machine: Machine) -> Path:
 
 def _results_path(machine: Machine) -> Path:
     return machine.layout.state / "comparison.json"
+
+
+def _baseline_path(machine: Machine) -> Path:
+    return machine.layout.run / "comparison-reference.json"
+
+
+def save_baseline(machine: Machine, reference: Reference) -> None:
+    """The fidelity gate's reference, for the variants of a service that is not served yet."""
+    machine.disk.write_record(_baseline_path(machine), sealed(reference), mode=0o600)
+
+
+def load_baseline(machine: Machine) -> list[Reference]:
+    reference = unsealed(read_dispensable(machine.disk, _baseline_path(machine)))
+    return [reference] if reference else []
+
+
+def forget_baseline(machine: Machine) -> None:
+    if machine.disk.modified(_baseline_path(machine)) is not None:
+        machine.disk.remove(_baseline_path(machine))
 
 
 def save_order(machine: Machine, order: Order) -> None:

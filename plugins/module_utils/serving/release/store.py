@@ -20,8 +20,9 @@ from ...model.release import AdoptedServer, Named, Release, StoredRelease
 from ...sglang.keys import is_our_key_file
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{8}(-rehearsal|-trial)?")
+REFERENCE = "reference.json"  # of the fidelity gate
 # Ours in a release's folder, even if its record is lost.
-OWN_NAMES = ("config.yaml", "environment", "observed.json", "serve.py", "policy.json", "hidden.re")
+OWN_NAMES = ("config.yaml", "environment", "observed.json", "serve.py", "policy.json", "hidden.re", REFERENCE)
 
 
 def lost_notice(release_id: str) -> str:

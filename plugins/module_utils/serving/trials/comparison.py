@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...base.errors import HearthError
-from ...model.comparison import Result
+from ...model.comparison import LIVE, Result
 from ...model.findings import errors_in
 from ...model.machine import Machine
 from ...model.protocol import Caller, Compare, Opened
@@ -11,7 +11,7 @@ from ...model.release import StoredRelease, is_trial
 from ..actions import lifecycle
 from ..actions.execute import run_to_end
 from ..actions.subjects import discard
-from ..change import attempt, trial_records
+from ..change import attempt, references, trial_records
 from ..change.lease import save_change, take_over
 from ..change.model import Change
 from ..change.start_checks import why_unstartable
@@ -31,18 +31,30 @@ def compare(machine: Machine, caller: Caller, request: Compare) -> Opened:
         _clear_earlier(machine)
         schedule = Schedule(machine, caller.run, request)
         _require_ready(machine, schedule)
+        lines = _find_reference(machine, schedule)
         releases = render_all(machine, schedule.proposal, [each.candidate for each in schedule.todo])
         store_all(machine, releases)
         _write_down(machine, caller.run, schedule, {release.id: release for release in releases})
         record = attempt.new_attempt(machine, "comparison", caller, schedule.committed, None, {})
         change = Change(caller.run, "comparison", schedule.committed, schedule.steps, record)
         save_change(machine, change)
-    return Opened(changed=bool(change.steps), lines=[], steps=change.upcoming())
+    return Opened(changed=bool(change.steps), lines=lines, steps=change.upcoming())
 
 
 def require_nothing_pending(change: Change | None) -> None:
     if change and change.pending:
         raise HearthError(f"Change {change.run} is waiting for approval. Approve it or roll it back, and then compare.")
+
+
+def _find_reference(machine: Machine, schedule: Schedule) -> list[str]:
+    """See that the fidelity gate has the live service's reference, and none of an earlier comparison."""
+    if any(trial["name"] == LIVE for trial, _candidate in schedule.todo):
+        trial_records.forget_baseline(machine)
+    if schedule.member is None:
+        return []
+    member = schedule.member.copy()
+    member["release"], member["gates"] = schedule.entries[0].trial["release"], schedule.service["gates"]
+    return references.measure_live(machine, schedule.committed, schedule.service["name"], member)
 
 
 def _clear_earlier(machine: Machine) -> None:
@@ -99,6 +111,7 @@ def _write_down(machine: Machine, run: str, schedule: Schedule, releases: dict[s
             resolved={},
             notes=[],
             gates=[],
+            fidelity={},
             rounds={},
         )
     trial_records.save_results(machine, found)

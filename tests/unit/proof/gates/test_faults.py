@@ -151,6 +151,8 @@ CAUGHT = [
 ELSEWHERE = {
     *("sleep_frees_nothing", "wake_dies", "wake_stalls", "wakes_wrong"),
     *("crash_on_start", "hang_on_start", "crash_on_first_request", "ignore_sigterm", "silent_override"),
+    *("shifted_weights", "coarse_weights", "shifted_cache", "shifted_positions", "other_space"),
+    *("scrambled_decode", "scrambled_cached", "nan_logprobs", "no_logprobs"),
     *("kills_itself", "needs_real_weights"),
     *("stop_generating", "trickle", "stream_stall", "stream_buffered", "lost_long", "slow", "slow_prefill"),
     *("responses_hides_cut", "cache_twice", "ignores_adapters", "drops_developer"),
