@@ -94,7 +94,9 @@ gates:
   vision: {repeats: 3} # Six cases, OCR and an ordered pair among them. Reported: p50 0.588 s, p95 1.886 s.
   responses: {extra_body: *thinking} # The operator's router turned these into chat, so the image's own are unproven.
   admission: {}
-  retrieval: {} # Up to 108,000 tokens. Reported: 23.9 s at that length.
+  # It reaches the whole context, which is beyond the model's own and has no RoPE scaling. The operator tested only
+  # 108,000 tokens, in 23.9 s. If the longest prompts fail, set context-length to 262144.
+  retrieval: {}
   # Reported at this prompt size: first token 0.577 s, prefill 6,261 tok/s, decode 111.4 tok/s, end to end 0.962 s.
   # The floors are half of that. Lower them for a slower card.
   speed: {prompt_tokens: 4096, min_prefill_tok_s: 3100, min_decode_tok_s: 55}

@@ -11,6 +11,7 @@ engine:
   patches: [cpu-rotary-embedding, redact-api-keys]
 args:
   attention-backend: torch_native
+  dtype: float32  # BF16 reads a prompt nine times slower on a CPU that has no instructions for it
   max-total-tokens: 8192
   sleep-on-idle: true  # or the idle scheduler keeps a core busy
   tool-call-parser: hermes
@@ -19,7 +20,7 @@ files:
 env:
   OMP_WAIT_POLICY: PASSIVE  # threads that spin while they wait starve a small machine
 needs:
-  host_memory_gb: 4
+  host_memory_gb: 5
 
 # The cases are ones that a model this small can do. Each is judged as strictly as for any other model.
 gates:
@@ -45,6 +46,10 @@ gates:
     select: [streamed]
     max_tokens: 64
     stages: [routed]
+  messages:
+    select: [streamed, count-tokens]
+    max_tokens: 64
+    stages: [direct]
   admission:
     select: [long-prompt, long-prompt-streamed]
     max_tokens: 64

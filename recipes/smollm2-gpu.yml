@@ -22,6 +22,8 @@ gates:
   health: {select: [prose, accents, stop-string, message-shapes], concurrency: 2, max_tokens: 64}
   tool_calls: {select: [auto, required], max_tokens: 64}
   json: {select: [flat], modes: [plain], max_tokens: 64, stages: [direct]}
+  responses: {select: [streamed], max_tokens: 64, stages: [direct]}
+  messages: {select: [streamed, count-tokens], max_tokens: 64, stages: [direct]}
   retrieval: {lengths: [700], decoys: 0, seed: 1, max_tokens: 64}
   cache: {prefix_tokens: 340, seed: 2, max_tokens: 64}
   speed: {runs: 3}

@@ -71,4 +71,5 @@ class Card(Site):
         reply = json.loads(answer.read_text())
         self.undelivered, self.overlay, self.full_size = [], reply["service"], reply["full_size"]
         self.embedding = reply["embedding"]
+        self.first_try = reply["first_try"]
         return reply["answer"]

@@ -16,9 +16,11 @@ cache:
 
 # The cases are ones that a model this small can do. Each is judged as strictly as for any other model.
 gates:
-  health: {select: [prose, accents, stop-string, message-shapes], concurrency: 2, max_tokens: 64}
-  tool_calls: {select: [auto, required], max_tokens: 64}
+  health: {select: [prose, accents, stop-string, message-shapes], concurrency: 2, max_tokens: 64, demand: ["*"]}
+  tool_calls: {select: [auto, required], max_tokens: 64, demand: ["*"]}
   json: {select: [flat], modes: [plain], max_tokens: 64, stages: [direct]}
-  retrieval: {lengths: [700], decoys: 0, seed: 1, max_tokens: 64}
+  responses: {select: [streamed], max_tokens: 64, stages: [direct]}
+  messages: {select: [streamed, count-tokens], max_tokens: 64, stages: [direct]}
+  retrieval: {lengths: [700], decoys: 0, seed: 1, max_tokens: 64, demand: ["*"]}
   cache: {prefix_tokens: 340, seed: 2, max_tokens: 64}
   speed: {runs: 3}

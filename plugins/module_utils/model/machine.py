@@ -7,6 +7,7 @@ A method fails with HearthError, or with OSError where it writes.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -21,7 +22,7 @@ from .config import HostConfig
 from .gates import GateResult
 from .gpus import GpuFacts
 from .release import AdoptedServer, Identity, Named, Release, StoredRelease
-from .routes import Profile
+from .routes import Profile, Route
 from .specs import CheckpointSpec, EngineSpec
 from .target import Target
 
@@ -100,6 +101,7 @@ class Cards(Protocol):
 class Router(Protocol):
     def current(self, layout: Layout) -> Profile | None: ...
     def switch(self, layout: Layout, profile: Profile) -> None: ...
+    def preview(self, layout: Layout, routes: Mapping[str, Route]) -> AbstractContextManager[str]: ...  # yields a key
     def ensure_running(self, layout: Layout) -> None: ...
     def local_target(self, layout: Layout) -> dict[str, str]: ...
     def public_url(self, layout: Layout) -> str: ...

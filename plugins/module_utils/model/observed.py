@@ -12,6 +12,7 @@ class Observed(TypedDict, total=False):
     speed: dict[str, float]  # the speed gate's metrics
     accepted: str  # the reason why a fall in speed was accepted
     shift_reason: str  # the last promote_accept_shift under which it was proven
+    answers: dict[str, dict[str, bool]]  # for each gate, whether each case was right
     all_reduce: bool  # its cards have passed the check
     node_environment: dict[str, str]
     sleep_rate: float  # bytes a second

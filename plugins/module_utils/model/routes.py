@@ -9,6 +9,7 @@ class _Optional(TypedDict, total=False):
     adapters: list[str]  # the aliases for which the engine is asked for its LoRA adapter of that name
     adapter_paths: list[str]  # where those aliases may be used
     refused: list[str]  # the paths that could crash this engine
+    closed: list[str]  # the paths whose gate is skipped
     replicas: int  # if it has several, each with a cache of its own
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from .traits import Trait
 
 # These two take no key.
@@ -14,6 +17,18 @@ _GENERATING = ("/v1/chat/completions", COMPLETIONS, RESPONSES, MESSAGES)
 _WITHOUT_WEIGHTS = (COUNT_TOKENS, "/v1/tokenize", "/v1/detokenize", TOKENIZE, DETOKENIZE)
 # Only these reach an engine. Each takes a JSON body with `model`.
 FOR_CALLERS = (*_GENERATING, "/v1/embeddings", RERANK, SCORE, "/v1/classify", *_WITHOUT_WEIGHTS)
+# Each of these gates is the only proof of its routes.
+ROUTES_OF_GATE = {"responses": (RESPONSES,), "messages": (MESSAGES, COUNT_TOKENS), "completions": (COMPLETIONS, SCORE)}
+
+
+def closed_routes(gates: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Those whose gate is skipped, unless they are kept open. Options stored without `keep_open` close none."""
+    closed = []
+    for gate, routes in ROUTES_OF_GATE.items():
+        options = gates.get(gate, {})
+        if options.get("skip"):
+            closed += [route for route in routes if route not in options.get("keep_open", routes)]
+    return closed
 
 
 def refused_paths(version: str | None, kind: str) -> list[str]:

@@ -7,25 +7,29 @@ from typing import Any
 
 from ...module_utils.base.errors import HearthError
 from ...module_utils.model.specs import ServiceSpec
-from ...module_utils.proof.gates.catalog import GATES, check_options, suits, unchecked
+from ...module_utils.proof.client.gate import REQUESTS
+from ...module_utils.proof.gates.catalog import GATES, check_options, find, suits, unchecked
+from ...module_utils.proof.gates.evals import read_cases
+from ...module_utils.proof.gates.vision import ONE_IMAGE
 from ...module_utils.sglang.reserved import MEDIA_LIMITS, TOOL_PARSER
+from ...module_utils.sglang.routes import closed_routes
 from . import values
 from .layers import Layer
 
 Gates = dict[str, dict[str, Any]]
 MEDIA_CASES = {"image": ("images-at-limit", "too-many-images"), "video": ("video",)}
+# Only the engine itself says what it lacks, and the router passes every reply on unread.
+_IF_THE_ENGINE_HAS_IT = {"optional": True, "stages": ["direct"]}
 
 
 def merge(layers: Sequence[Layer], spec: ServiceSpec, adapters: Sequence[str] = ()) -> Gates:
     """Checked, and in the catalog's order whatever the inventory's."""
-    gates = _defaults(spec, full=not any(layer.is_recipe and layer.data.get("gates") for layer in layers))
-    for layer in layers:
-        for gate, written in values.fields(
-            _as_mapping(layer.data.get("gates")), GATES, layer.problems, "gates"
-        ).items():
-            with layer.problems.at(f"gates.{gate}"):
-                below = {key: value for key, value in gates.get(gate, {}).items() if key != "skip"}
-                gates[gate] = {**below, **_options(written)}
+    gates = _written(layers)
+    full = not any(layer.is_recipe and layer.data.get("gates") for layer in layers)
+    for gate, options in _defaults(spec, full).items():
+        gates.setdefault(gate, options)
+    if spec["kind"] == "chat":
+        _cover_what_is_served(gates, spec)
     if "cache" in gates and spec["cache"] is None and not _names(layers[-1], "cache"):
         gates["cache"].setdefault("skip", "The hierarchical cache is off.")
     if adapters or "adapters" in gates:
@@ -35,10 +39,16 @@ def merge(layers: Sequence[Layer], spec: ServiceSpec, adapters: Sequence[str] = 
     for gate in (gate for gate in GATES if gate in gates):
         with problems.at(f"gates.{gate}"):
             _fit_to_kind(gate, gates[gate], spec["kind"])
+            if gate == "evals" and not (gates[gate].get("cases") or gates[gate].get("skip")):
+                raise HearthError("It has no case to run. Give `file`, a JSON Lines file on the controller.")
             implied = _admission(spec) if gate == "admission" else {}
             checked[gate] = options = check_options(gate, {**implied, **gates[gate]})
             for note in unchecked(gate, options):
                 problems.note(f"gates.{gate}", note)
+            closed = closed_routes({gate: options})
+            if closed and spec["kind"] == "chat" and "keep_open" not in gates[gate]:
+                how = f"To serve them unproven, add `keep_open: [{', '.join(closed)}]` beside skip."
+                problems.note(f"gates.{gate}", f"It is skipped, so the router closes its routes. {how}")
             if gate == "health" and (options["skip"] or not options["blocking"]):
                 raise HearthError("It proves that the right model answers, so it cannot be skipped or advisory.")
             if options["alias"] and options["alias"] not in spec["aliases"]:
@@ -46,16 +56,57 @@ def merge(layers: Sequence[Layer], spec: ServiceSpec, adapters: Sequence[str] = 
     return checked
 
 
+def _written(layers: Sequence[Layer]) -> Gates:
+    gates: Gates = {}
+    for layer in layers:
+        named = values.fields(_as_mapping(layer.data.get("gates")), GATES, layer.problems, "gates")
+        for gate, written in named.items():
+            with layer.problems.at(f"gates.{gate}"):
+                below = {key: value for key, value in gates.get(gate, {}).items() if key != "skip"}
+                if layer.is_recipe and "demand" in find(gate).options:
+                    below.setdefault("demand", ["*"])  # its author knows what the model can do
+                gates[gate] = {**below, **_options(written)}
+                if gate == "evals":
+                    _read_cases(gates[gate], layer)
+    return gates
+
+
+def _read_cases(options: dict[str, Any], layer: Layer) -> None:
+    """The host gets the cases themselves, so that a generation keeps those that proved it."""
+    name = options.pop("file", None)
+    if name is not None:
+        cases = read_cases(layer.text_file(values.text(name))["content"], name)
+        options["cases"] = [*values.items(options.get("cases") or []), *cases]
+
+
 def _defaults(spec: ServiceSpec, full: bool) -> Gates:
     gates: Gates = {"health": {}}
     if spec["kind"] != "chat":
         gates.update({spec["kind"]: {}, "speed": {}})
     elif full:
-        tools = {} if TOOL_PARSER in spec["args"] else {"skip": f"No {TOOL_PARSER} is set."}
+        tools = {} if TOOL_PARSER in spec["args"] else dict(_IF_THE_ENGINE_HAS_IT)
         gates.update(retrieval={}, tool_calls=tools, speed={})
     if spec["cache"] is not None:
         gates["cache"] = {}
     return gates
+
+
+def _cover_what_is_served(gates: Gates, spec: ServiceSpec) -> None:
+    """Add the gate of each route and feature that no layer has named. It asks as health does."""
+    unnamed: Gates = {"json": {}, "vision": {}, "responses": {}, "messages": {}, "completions": {}}
+    limits = spec["args"].get(MEDIA_LIMITS)
+    images = limits.get("image") if isinstance(limits, dict) else None
+    if images == 0:
+        unnamed["vision"] = {"skip": f"{MEDIA_LIMITS} allows no image."}
+    elif images == 1:
+        unnamed["vision"] = {"select": ONE_IMAGE}
+    for gate, options in unnamed.items():
+        if gate not in gates:
+            like_health = {name: gates["health"][name] for name in (*REQUESTS, "timeout") if name in gates["health"]}
+            offered = {**like_health, **_IF_THE_ENGINE_HAS_IT, **options}
+            gates[gate] = {name: value for name, value in offered.items() if name in find(gate).table}
+        elif gate in ("responses", "messages") and TOOL_PARSER not in spec["args"]:
+            gates[gate] = {**_IF_THE_ENGINE_HAS_IT, **gates[gate]}
 
 
 def _fit_to_kind(gate: str, options: dict[str, Any], kind: str) -> None:

@@ -126,6 +126,24 @@ def test_a_revoked_key_fails_on_a_connection_that_it_kept_alive(router):
         assert connection.sock is kept
 
 
+def test_a_route_whose_gate_is_skipped_is_closed(router, engine):
+    router.route({"llm": engine.route(closed=["/v1/messages"])})
+    assert router.call("/v1/messages", ASK, key="caller").refusal == (400, "route_not_proven")
+    assert router.call(body=ASK, key="caller").status == 200
+    assert engine.paths == [CHAT]
+
+
+def test_a_previews_key_alone_reaches_its_routes_and_only_while_it_lasts(router, engine):
+    router.route({"llm": engine.route(release="live")})
+    with api.preview(router.layout, {"llm": engine.route(release="candidate")}) as key:
+        for body in (ASK, iter([ASK])):
+            assert router.call(body=body, key=key).headers["X-Hearth-Release"] == "candidate"
+        assert router.call(body=ASK, key="caller").headers["X-Hearth-Release"] == "live"
+        assert router.call(body=ASK, key=key[:-1]).status == 401
+        assert router.call("/services/blue/server_info", key=key).status in (401, 403)
+    assert router.call(body=ASK, key=key).status == 401
+
+
 def test_a_route_that_could_crash_the_engine_is_refused_for_every_caller(router, engine):
     router.route({"llm": engine.route(refused=refused_paths("0.5.11", "chat"))})
     for path in ("/v1/score", "/v1/%73core?a=1", "/v1//rerank"):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...sglang.routes import ROUTES_OF_GATE
 from .options import Option
 from .session import Session
 
@@ -66,13 +67,13 @@ class Gate:
     check: Callable[[Mapping[str, Any]], None] | None = None  # rules that span options; raises HearthError
     schemas: Callable[[Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None  # those of a user's case
     cost: str = ""  # what it sends with its default options
-    routes: tuple[str, ...] = ()  # that only this gate proves, and that the router closes if it is skipped
 
     @property
     def table(self) -> dict[str, Option]:
         """Every option that an inventory may give this gate."""
+        routes = ROUTES_OF_GATE.get(self.name, ())
         keep_open = Option(
-            "list", "The routes that stay open although the gate is skipped.", [], elements="str", choices=self.routes
+            "list", "The routes that stay open although the gate is skipped.", [], elements="str", choices=routes
         )
         return {
             "timeout": Option("float", "Seconds for the whole gate.", float(self.timeout), least=0.1, most=604800),
@@ -83,6 +84,6 @@ class Gate:
                 "list", "Where the gate runs.", list(self.stages), elements="str", choices=STAGES, filled=True
             ),
             "alias": Option("str", "The alias that the routed run uses."),
-            **({"keep_open": keep_open} if self.routes else {}),
+            **({"keep_open": keep_open} if routes else {}),
             **self.options,
         }

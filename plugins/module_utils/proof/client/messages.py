@@ -69,16 +69,17 @@ class MessageStream:
         return self._stopped
 
     def _add_delta(self, event: dict[str, Any]) -> None:
+        """A delta that is not of its block's type, such as a signature, adds nothing."""
         delta = take(event, "delta", "object", required=True)
         if not self._blocks or take(event, "index", "integer", required=True) != len(self._blocks) - 1:
             raise broken("a delta of the block that is open", event)
         self.reply.arrivals.append(time.monotonic())
         if self._blocks[-1] == "text":
-            self.reply.content += take(delta, "text", "string", required=True)
+            self.reply.content += take(delta, "text", "string") or ""
         elif self._blocks[-1] == "thinking":
-            self.reply.reasoning += take(delta, "thinking", "string") or ""  # its signature comes as a delta too
+            self.reply.reasoning += take(delta, "thinking", "string") or ""
         elif self._blocks[-1] == "tool_use":
-            self._arguments += take(delta, "partial_json", "string", required=True)
+            self._arguments += take(delta, "partial_json", "string") or ""
             self.reply.calls[-1].arguments = self._arguments or "{}"
 
     def close(self) -> None:

@@ -80,6 +80,6 @@ GATE = Gate(
         )
     },
     timeout=600,
-    stages=("routed",),
+    stages=("direct",),
     cost="What your programs send.",
 )

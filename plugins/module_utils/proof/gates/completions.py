@@ -130,5 +130,4 @@ GATE = Gate(
     timeout=300,
     stages=("direct",),
     cost="3 requests of a few tokens.",
-    routes=(COMPLETIONS, SCORE),
 )

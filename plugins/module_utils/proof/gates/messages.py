@@ -81,5 +81,4 @@ GATE = Gate(
     {**REQUESTS_WITHOUT_SWITCH, "select": select([*agent_apis.CASES, _COUNTING]), **exam.OPTIONS, "optional": OPTIONAL},
     timeout=600,
     cost="7 short requests, side by side.",
-    routes=(MESSAGES, COUNT_TOKENS),
 )

@@ -71,5 +71,4 @@ GATE = Gate(
     {**REQUESTS_WITHOUT_SWITCH, "select": select(_CASES), **exam.OPTIONS, "optional": OPTIONAL},
     timeout=600,
     cost="8 short requests, side by side.",
-    routes=(RESPONSES,),
 )

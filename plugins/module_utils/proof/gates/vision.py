@@ -112,6 +112,7 @@ _SIGHTS: dict[str, Callable[[int], Sight]] = {
     "ocr": _ocr,
     "two-images": _two_images,
 }
+ONE_IMAGE = [name for name in _SIGHTS if name != "two-images"]
 
 
 def _look(session: Session, name: str, turn: int, case: Case) -> None:

@@ -10,6 +10,7 @@ from .lending import lend_port, lent_port, take_port
 from .metrics import write_metrics
 from .outdated import outdated
 from .places import UNIT
+from .preview import preview
 from .service import ensure_running
 from .settings import listeners
 from .table import current, switch
@@ -28,6 +29,7 @@ __all__ = [
     "needs_key",
     "outdated",
     "planned",
+    "preview",
     "public_url",
     "set_keys",
     "switch",

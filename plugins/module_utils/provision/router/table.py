@@ -61,6 +61,7 @@ def _check_route(name: str, route: Any) -> None:
         "adapters": isinstance(route.get("adapters", []), list),
         "adapter_paths": isinstance(route.get("adapter_paths", []), list),
         "refused": isinstance(route.get("refused", []), list),
+        "closed": isinstance(route.get("closed", []), list),
         "replicas": _is_count(route.get("replicas", 1), 2**31),
         "port": _is_count(port, 65535),
         "context_length": context is None or _is_count(context, 2**63),

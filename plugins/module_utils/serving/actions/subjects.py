@@ -24,6 +24,7 @@ from ...model.specs import Finding
 from ...sglang.diagnosis import diagnose
 from ...sglang.resolved.comparison import compare
 from ..change import attempt, checks, references, trial_records
+from ..change.answers import note_answers
 from ..change.checks import Check
 from ..change.lease import Busy, host_lock, load_change
 from ..change.model import Change
@@ -134,6 +135,7 @@ class Service(Subject):
         if checks.blocks(result):
             self.change.failed_gates.append(self.release.id)
             raise failure.failed_gate(self.release, result)
+        note_answers(self.machine, self.release, result)
         if result["gate"] == "speed" and result["stage"] == "direct":
             accept_slower = self.change.attempt.get("accept_slower")
             checks.note_speed(self.machine, self.release, result, accept_slower)

@@ -64,7 +64,9 @@ def perform(run: StepRun) -> None:
         run.say("Not done, because an earlier step of this release failed.")
         return
     if step.routes or step.drop:
-        routing.reroute(machine, step, run.releases, routing.awaited(machine, change))
+        routing.reroute(machine, step, run.releases, routing.awaited(machine, change), change.target)
+    elif step.action in ("prove_routed", "commit"):
+        routing.follow_gates(machine, change.target, step.release)
     row = ACTIONS[step.action]
     if not row.judges:
         row.do(run)

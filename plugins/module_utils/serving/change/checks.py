@@ -12,14 +12,17 @@ from ...model.fidelity import Yardsticks
 from ...model.gates import GateResult, Stage
 from ...model.machine import Machine
 from ...model.observed import Observed
-from ...model.release import Release, StoredRelease, url_of
+from ...model.release import Release, StoredRelease, is_trial, url_of
 from ...model.target import Target
 from ...sglang import args
 from ...sglang.hicache import allocation
+from ...sglang.routes import closed_routes
 from ..generation.state import Member
 from ..release.adapters import adapters_of
 from ..release.store import note_observed
 from .activity import work_beside
+from .answers import earlier_answers
+from .routing import route_to
 
 ALIVE_SECONDS = 300  # a first completion may compile kernels
 Check = Callable[[], GateResult]  # runs one gate
@@ -68,11 +71,14 @@ def gates(
     from ...proof.gates.speed import for_estimated_limit
 
     checks = _cache_budget(machine, release) if stage == "direct" else []
+    answers = earlier_answers(machine, release)
     decisive = False
     for gate in catalog.GATES:
         if gate not in member["gates"]:
             continue
         options = catalog.check_options(gate, member["gates"][gate])
+        if "demand" in options and "demand" not in member["gates"][gate]:  # stored when every case had to pass
+            options["demand"] = ["*"]
         if stage not in options["stages"]:
             continue
         if stage == "direct":
@@ -81,7 +87,9 @@ def gates(
             target = routed_target(machine, release, options["alias"])
         else:
             target = routed_target(machine, release, own_alias(release, member))
-        target = replace(target, promised=True, records=records, accept_slower=accept_slower)
+        target = replace(
+            target, promised=True, records=records, accept_slower=accept_slower, answers=answers.get(gate, {})
+        )
         if fidelity:
             target = replace(target, fidelity=fidelity)
         run: Callable[..., GateResult] = machine.engines.run_gate
@@ -89,6 +97,8 @@ def gates(
             options = for_estimated_limit(options, target.bandwidth_limit)
             if release.gpu_share and records:
                 run = partial(_beside_others, machine, release)
+        if gate == "client" and stage == "direct" and options["cases"] and not is_trial(release):
+            run = partial(_before_any_caller, machine, release, member)
         checks.append(partial(staged, stage, run, gate, target, options))
         if options["blocking"] and not options["skip"] and gate != "fidelity":  # which may not apply
             decisive = True
@@ -96,6 +106,20 @@ def gates(
     if not decisive or (stage == "routed" and len(member["aliases"]) > 1):
         checks += liveness(machine, release, member, stage)
     return checks
+
+
+def _before_any_caller(
+    machine: Machine, release: Release, member: Member, gate: str, target: Target, options: Any
+) -> GateResult:
+    """Run the user's clients through the router, by aliases that lead to this release for them alone."""
+    if not member["aliases"]:
+        return machine.engines.run_gate(gate, target, options)
+    machine.router.ensure_running(machine.layout)
+    route = route_to(machine, release)
+    route["closed"] = closed_routes(member["gates"])
+    routed = routed_target(machine, release, options["alias"] or own_alias(release, member))
+    with machine.router.preview(machine.layout, dict.fromkeys(member["aliases"], route)) as key:
+        return machine.engines.run_gate(gate, replace(routed, api_key=key), options)
 
 
 def _beside_others(machine: Machine, release: Release, gate: str, target: Target, options: Any) -> GateResult:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,7 +14,8 @@ from ...model.release import Release, StoredRelease
 from ...model.routes import Profile, Route
 from ...sglang import replicas
 from ...sglang.resolved.settings import longest_request
-from ...sglang.routes import adapter_paths, refused_paths
+from ...sglang.routes import adapter_paths, closed_routes, refused_paths
+from ..generation.state import Generation
 from ..release.adapters import adapters_of
 from ..release.store import load_releases, observed
 from .model import Change
@@ -60,13 +62,26 @@ def _holding(profile: Profile, aliases: Collection[str]) -> Profile:
     return {"routes": profile["routes"], "engines": profile["engines"], "held": held}
 
 
-def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held: Collection[str] = ()) -> None:
-    """Make a step's route changes in one switch, from which on the callers of `held` wait instead of being refused."""
-    arriving = {}
+def reroute(
+    machine: Machine,
+    step: Step,
+    releases: Mapping[str, Release],
+    held: Collection[str] = (),
+    generation: Generation | None = None,
+) -> None:
+    """Make a step's route changes in one switch, from which on the callers of `held` wait instead of being refused.
+
+    The generation's gates say which paths are closed. Without one, they stay as they are.
+    """
+    live, arriving = live_routes(machine), {}
     for owner in step.routes.values():
         if owner and owner not in arriving:
-            arriving[owner] = _route(machine, releases[owner])
-    known = {**live_routes(machine), **arriving}
+            arriving[owner] = route_to(machine, releases[owner])
+            if generation:
+                arriving[owner]["closed"] = _closed(generation).get(owner, [])
+            elif owner in live:
+                arriving[owner]["closed"] = live[owner].get("closed", [])
+    known = {**live, **arriving}
     profile = Profile(routes={}, engines={})
     for alias, owner in sorted(after(current_routes(machine), step).items()):
         profile["routes"][alias] = None
@@ -76,6 +91,26 @@ def reroute(machine: Machine, step: Step, releases: Mapping[str, Release], held:
     for route in arriving.values():  # while a service has two releases, its metrics are the newer one's
         profile["engines"][route["service"]] = route
     machine.router.switch(machine.layout, _holding(profile, held))
+
+
+def _closed(generation: Generation) -> dict[str, list[str]]:
+    return {member["release"]: closed_routes(member["gates"]) for member in generation["services"].values()}
+
+
+def follow_gates(machine: Machine, generation: Generation, only: str | None = None) -> None:
+    """Open and close the paths of releases that keep their routes, as the generation's gates say."""
+    profile, closed = machine.router.current(machine.layout), _closed(generation)
+    if not profile:
+        return
+    wanted = copy.deepcopy(profile)
+    for route in (*wanted["routes"].values(), *wanted["engines"].values()):
+        if route is None or only not in (None, route["release"]):
+            continue
+        paths = closed.get(route["release"])
+        if paths is not None and paths != route.get("closed", []):
+            route["closed"] = paths
+    if wanted != profile:
+        machine.router.switch(machine.layout, wanted)
 
 
 def refresh(machine: Machine) -> None:
@@ -94,7 +129,7 @@ def _resolved(machine: Machine, release: Release) -> dict[str, Any]:
     return observed(machine, release.id).get("resolved") or {}
 
 
-def _route(machine: Machine, release: Release) -> Route:
+def route_to(machine: Machine, release: Release) -> Route:
     resolved = _resolved(machine, release)
     built = release.engine.get("version") if isinstance(release, StoredRelease) else None
     version = built or resolved.get("version")

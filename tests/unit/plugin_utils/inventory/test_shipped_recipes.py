@@ -94,7 +94,11 @@ def test_each_must_pass_the_text_gates(recipe):
 def test_no_gate_judges_greedy_thinking(recipe):
     (service,) = wanted(recipe)["services"]
     thinks = "default-chat-template-kwargs" not in service["args"]
-    judged = [gate for gate, options in service["gates"].items() if not options["skip"] and gate != "speed"]
+    judged = [
+        gate
+        for gate, options in service["gates"].items()
+        if not options["skip"] and gate not in ("speed", "completions")
+    ]
     for gate in judged if thinks else ("tool_calls", "responses"):
         sampling = service["gates"][gate]["extra_body"]
         assert sampling["temperature"] >= 0.6 and sampling["seed"] == 0

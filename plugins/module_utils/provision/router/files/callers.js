@@ -1,6 +1,5 @@
 // Written by hearth.sglang. Changes are undone by the next run.
 // Who is calling, and what that caller may do.
-import crypto from 'crypto';
 import fs from 'fs';
 import state from 'state.js';
 
@@ -8,13 +7,9 @@ function readKeys(r) {
     return JSON.parse(fs.readFileSync(r.variables.hearth_keys, 'utf8'));
 }
 
-function digestOfKey(r) {
-    const bearer = /^Bearer +(\S+)$/i.exec(r.headersIn['Authorization'] || '');
-    return crypto.createHash('sha256').update(bearer ? bearer[1] : r.headersIn['X-Api-Key'] || '').digest('hex');
-}
-
 function identify(r) {
-    const keys = readKeys(r), digest = digestOfKey(r), place = keys.clients.indexOf(digest);
+    if (state.isPreview(r)) return {name: state.readTable(r) ? 'local' : ''};
+    const keys = readKeys(r), digest = state.digestOfKey(r), place = keys.clients.indexOf(digest);
     if (digest === keys.local) return {name: 'local'};
     if (keys.clients.length === 0) return {name: 'anyone'};
     if (place < 0) return {name: ''};
@@ -37,7 +32,7 @@ function hasKeys(r) {
 }
 
 function admin(r) {
-    return (readKeys(r).admins || []).includes(digestOfKey(r)) ? 'yes' : '';
+    return (readKeys(r).admins || []).includes(state.digestOfKey(r)) ? 'yes' : '';
 }
 
 // A balancer holds digests only, as a host does. One of those shows that it serves the same callers.

@@ -110,6 +110,10 @@ function send(r, alias, route) {
         return refuse(r, 400, 'adapter_not_supported', message);
     }
     if ((route.refused || []).includes(path)) return refuseHazard(r, path);
+    if ((route.closed || []).includes(path)) {
+        const message = `${path} is closed for '${alias}', since its gate is skipped. Use /v1/chat/completions.`;
+        return refuse(r, 400, 'route_not_proven', message);
+    }
     aimAt(r, route);
     r.variables.hearth_release = route.release;
     r.variables.hearth_model = JSON.stringify(isAdapter ? `${route.served_name}:${alias}` : route.served_name);

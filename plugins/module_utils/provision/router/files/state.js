@@ -1,5 +1,6 @@
 // Written by hearth.sglang. Changes are undone by the next run.
 // Reading the files that say what the router is to do. They are read anew for each request.
+import crypto from 'crypto';
 import fs from 'fs';
 
 function own(object, name) {
@@ -20,8 +21,23 @@ function readIfThere(path) {
     return barring('ENOENT', () => fs.readFileSync(path, 'utf8')) || '';
 }
 
+function keyOf(r) {
+    const bearer = /^Bearer +(\S+)$/i.exec(r.headersIn['Authorization'] || '');
+    return bearer ? bearer[1] : r.headersIn['X-Api-Key'] || '';
+}
+
+function digestOfKey(r) {
+    return crypto.createHash('sha256').update(keyOf(r)).digest('hex');
+}
+
+// Such a key has a table of its own, by which a gate reaches a release before any caller does.
+function isPreview(r) {
+    return keyOf(r).startsWith('hearth-preview-');
+}
+
 function readTable(r) {
-    return JSON.parse(readIfThere(r.variables.hearth_table) || 'null');
+    const suffix = isPreview(r) ? `.${digestOfKey(r)}` : '';
+    return JSON.parse(readIfThere(r.variables.hearth_table + suffix) || 'null');
 }
 
 function isOutOfService(r) {
@@ -37,4 +53,4 @@ function isRunning(pid) {
     return barring('ENOENT', () => fs.statSync(`/proc/${pid}`)) !== undefined;
 }
 
-export default {own, barring, readIfThere, readTable, isOutOfService, isOut, isRunning};
+export default {own, barring, readIfThere, digestOfKey, isPreview, readTable, isOutOfService, isOut, isRunning};
