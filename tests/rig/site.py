@@ -21,7 +21,7 @@ VARIABLES = yaml.safe_load(Path(__file__).with_name("variables.yml").read_text()
 def service(name="chat", served="v1", gpu=0, faults="", **keys):
     """A service on the engine double. `served` tells its answers apart."""
     env = {**({"DOUBLE_FAULTS": faults} if faults else {}), **keys.pop("env", {})}
-    gates = {"retrieval": {"skip": "Not the subject here."}, "speed": {"skip": "Not the subject here."}}
+    gates = {gate: {"skip": "Not the subject here."} for gate in ("json", "vision", "retrieval", "speed")}
     gates["health"] = {"max_tokens": 256}  # which spares the wait for a long reply
     return {
         "name": name,
