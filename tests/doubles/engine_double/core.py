@@ -94,6 +94,8 @@ class Engine:
 
     def generate(self, prompt: Prompt) -> Output:
         switches = self.faults
+        if "drops_second_image" in switches:
+            del prompt.images[1:]
         tokens = tokenize(prompt.text)
         if "clips_prompt" in switches and len(tokens) > 1500:
             tokens = tokens[-1500:]

@@ -72,6 +72,8 @@ def _mishear(prompt: Prompt, faults: frozenset[str]) -> None:
         prompt.choice = "required"
     if "ignores_thinking" in faults:
         prompt.thinking = False
+    if "dedents_prompt" in faults:
+        prompt.turns = [(role, re.sub(r"(?m)^ +", "", text)) for role, text in prompt.turns]
     if "swaps_images" in faults:
         prompt.images.reverse()
     if "blind" in faults:

@@ -6,6 +6,7 @@ markup that is unknown here.
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,15 +37,15 @@ def observe(server: Server, body: Mapping[str, Any], reply: Reply) -> Fault | No
         return None
     reply.prompt, reply.written = texts
     try:
-        _check_shown(body, reply.prompt)
-        _check_unchanged(body, reply)
-        reply.server_is_cleared = _is_complete(body, reply)
+        findings = [_check_shown(body, reply.prompt), _check_unchanged(reply)]
+        _check_parsed(body, reply)
+        reply.server_is_cleared = _is_complete(body, reply) and all(findings)
     except Fault as fault:
         return fault
     return None
 
 
-def first_missing(pieces: Iterable[str], text: str) -> str | None:
+def _first_missing(pieces: Iterable[str], text: str) -> str | None:
     """The first of the pieces that the text does not have in their order."""
     place = 0
     for piece in pieces:
@@ -78,25 +79,37 @@ def _sent(body: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "the tools", tool["function"]["name"]
 
 
-def _check_shown(body: Mapping[str, Any], prompt: str) -> None:
-    """Words are compared, since a template may quote, escape or trim a text."""
+def _check_shown(body: Mapping[str, Any], prompt: str) -> bool:
+    """Lost words are a fault. Returns whether all else is there too, as it was or quoted as JSON."""
+    is_exact = True
     for what, text in _sent(body):
-        if text.strip() in prompt:
+        forms = (text, _SWITCH.sub("", text), json.dumps(text, ensure_ascii=False)[1:-1])
+        if any(form.strip() in prompt for form in forms):
             continue
+        is_exact = False
         words = _WORD.findall(unicodedata.normalize("NFKC", _SWITCH.sub("", text)))
-        if first_missing(words, unicodedata.normalize("NFKC", prompt)):
+        if _first_missing(words, unicodedata.normalize("NFKC", prompt)):
             cause = f"the model was not shown all of {what}: it is silently truncated, or the chat template drops it"
             raise Fault(text, prompt, cause)
+    return is_exact
 
 
-def _check_unchanged(body: Mapping[str, Any], reply: Reply) -> None:
-    written = reply.written
+def _check_unchanged(reply: Reply) -> bool:
+    """Other words or signs are a fault. Returns whether the white space is the same too."""
+    written, is_exact = reply.written, True
+    tagless = "".join(between_tags(written, reply.markers))
     for place, text in (("reasoning", reply.reasoning), ("answer", reply.content)):
-        if text.strip() in written:
+        if text.strip() in written or text.strip() in tagless:
             continue
+        is_exact = False
         pieces = _PIECE.findall(text)
-        if first_missing(pieces, written) and first_missing(pieces, "".join(between_tags(written, reply.markers))):
+        if _first_missing(pieces, written) and _first_missing(pieces, tagless):
             raise Fault(written, text, f"the {place} is not what the model wrote: it was changed on its way")
+    return is_exact
+
+
+def _check_parsed(body: Mapping[str, Any], reply: Reply) -> None:
+    written = reply.written
     is_named = isinstance(body.get("tool_choice"), Mapping)  # then the model may write only the arguments
     if not is_named and any(call.name not in written for call in reply.calls):
         raise Fault(written, reply.shown(), f"a call came that the model did not write: check {knobs.TOOL_CALLS}")

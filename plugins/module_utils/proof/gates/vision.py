@@ -11,11 +11,11 @@ from typing import Any
 
 from ...sglang.testimony import NO_IMAGES
 from ..client import exam
-from ..client.fault import BadStatus
+from ..client.fault import BadStatus, Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, OPTIONAL, REQUESTS, Gate, own_cases, select
 from ..client.judge import expect_answer, expect_mention
 from ..client.options import Option
-from ..client.reply import Reply
+from ..client.reply import Miss, Reply
 from ..client.session import Case, Session, user
 from . import pictures
 from .pictures import COLOURS, SHAPES, figures
@@ -41,7 +41,17 @@ class Sight:
 
     def ask(self, session: Session, stream: bool = False) -> None:
         reply = _show(session, self.images, self.question, stream)
-        expect_answer(reply, self.answer, self.cause, self.rivals, self.elsewhere)
+        try:
+            expect_answer(reply, self.answer, self.cause, self.rivals, self.elsewhere)
+        except Miss as miss:
+            if miss.is_the_models:
+                self._check_last_image_came(session, reply)
+            raise
+
+    def _check_last_image_came(self, session: Session, reply: Reply) -> None:
+        fewer = session.chat(message(self.images[:-1], self.question), may_be_cut=True, with_ids=False, max_tokens=1)
+        if (fewer.prompt_tokens or 0) >= (reply.prompt_tokens or 0):
+            raise Fault("tokens for each image", reply.prompt_tokens, "the model was not shown the last image")
 
 
 def _show(session: Session, images: Sequence[dict[str, Any]], question: str, stream: bool = False) -> Reply:

@@ -47,6 +47,7 @@ CAUGHT = [
     ("drops_user_parts", "health", "message-shapes", "a user message in parts"),
     ("drops_assistant_parts", "health", "message-shapes", "an assistant message in parts"),
     ("drops_tool_parts", "tool_calls", "result-in-parts", "not shown all of a tool message"),
+    ("dedents_prompt", "tool_calls", "indented-lines", "white space"),
     ("dedents_arguments", "tool_calls", "indented-lines", "white space"),
     ("parses_json_text", "tool_calls", "json-stays-text", "type object, not string"),
     ("untagged_think_leak", "tool_calls", "tool-result", "reasoning-parser"),
@@ -110,6 +111,7 @@ CAUGHT = [
     ("code_exits", "coding", "add", "SystemExit"),
     ("blind", "vision", "shape-1", "misread"),
     ("swaps_images", "vision", "two-images-1", "order"),
+    ("drops_second_image", "vision", "two-images-2", "not shown the last image"),
     ("bad_ocr", "vision", "ocr-1", "misread"),
     ("no_responses", "responses", "plain", "no /v1/responses"),
     ("responses_unfinished", "responses", "streamed", "stream is broken"),
@@ -174,7 +176,7 @@ def test_fault_fails_its_gate(fault, gate, case, cause):
     if gate in ("tool_calls", "json", "responses"):
         options["select"] = [case]
     if gate == "vision":
-        options["select"] = [case[:-2]]
+        options.update(select=[case[:-2]], repeats=int(case[-1]))
     if fault == "ignores_thinking":
         options["expect_reasoning"] = True
     with double(fault, **DECLARED) as (target, _engine):
