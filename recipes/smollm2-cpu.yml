@@ -58,6 +58,9 @@ gates:
     decoys: 0
     seed: 1
     max_tokens: 64
+  fidelity:
+    replies: 1
+    reply_tokens: 40
   vision:
     skip: SmolLM2 reads no images.
   cache:

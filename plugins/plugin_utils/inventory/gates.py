@@ -41,8 +41,7 @@ def merge(layers: Sequence[Layer], spec: ServiceSpec, adapters: Sequence[str] = 
             _fit_to_kind(gate, gates[gate], spec["kind"])
             if gate == "evals" and not (gates[gate].get("cases") or gates[gate].get("skip")):
                 raise HearthError("It has no case to run. Give `file`, a JSON Lines file on the controller.")
-            implied = _admission(spec) if gate == "admission" else {}
-            checked[gate] = options = check_options(gate, {**implied, **gates[gate]})
+            checked[gate] = options = check_options(gate, {**_implied(gate, spec), **gates[gate]})
             for note in unchecked(gate, options):
                 problems.note(f"gates.{gate}", note)
             closed = closed_routes({gate: options})
@@ -80,7 +79,7 @@ def _read_cases(options: dict[str, Any], layer: Layer) -> None:
 
 
 def _defaults(spec: ServiceSpec, full: bool) -> Gates:
-    gates: Gates = {"health": {}}
+    gates: Gates = {"health": {}, "fidelity": {}}
     if spec["kind"] != "chat":
         gates.update({spec["kind"]: {}, "speed": {}})
     elif full:
@@ -118,6 +117,15 @@ def _fit_to_kind(gate: str, options: dict[str, Any], kind: str) -> None:
     if not suits(gate, "chat"):
         raise HearthError(f"This service's kind is {kind}. Set `kind: {gate}`, or remove the gate.")
     options["skip"] = f"It needs generated text, and this service's kind is {kind}."
+
+
+def _implied(gate: str, spec: ServiceSpec) -> dict[str, Any]:
+    """The options that follow from the rest of the service."""
+    if gate == "admission":
+        return _admission(spec)
+    if gate == "fidelity" and spec["device"] == "cpu":  # where the usual size would take many minutes
+        return {"replies": 2, "reply_tokens": 32, "long_tokens": 0}
+    return {}
 
 
 def _admission(spec: ServiceSpec) -> dict[str, Any]:

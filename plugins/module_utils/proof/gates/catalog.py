@@ -22,6 +22,7 @@ from . import (
     coding,
     completions,
     evals,
+    fidelity,
     health,
     messages,
     pooling,
@@ -50,6 +51,7 @@ _BY_NAME = {
         admission.GATE,
         retrieval.GATE,
         cache.GATE,
+        fidelity.GATE,
         speed.GATE,
         evals.GATE,
         client.GATE,
@@ -62,7 +64,7 @@ def suits(gate: str, kind: str) -> bool:
     """Whether a service of this kind can be put to it. A gate that is named after a kind is for that kind alone."""
     if gate == "adapters":
         return kind != "rerank"
-    return gate in ("health", "client") or kind == (gate if gate in KINDS else "chat")
+    return gate in ("health", "client", "fidelity") or kind == (gate if gate in KINDS else "chat")
 
 
 def find(gate: str) -> Gate:

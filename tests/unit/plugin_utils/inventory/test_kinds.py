@@ -12,14 +12,14 @@ def running(service):
 def test_the_key_and_the_flag_give_one_service(inventory):
     pasted = inventory.service("args: --is-embedding --mem-fraction-static 0.1")
     assert pasted == inventory.service("kind: embedding\nargs: {mem-fraction-static: 0.1}")
-    assert (pasted["kind"], running(pasted)) == ("embedding", ["health", "embedding"])
+    assert (pasted["kind"], running(pasted)) == ("embedding", ["health", "embedding", "fidelity"])
     assert "kind is embedding" in pasted["gates"]["speed"]["skip"]
 
 
 def test_a_reranker_keeps_its_flags_and_its_gate_whatever_its_recipe_names(inventory):
     inventory.write("recipes/ours.yml", "format: 1\nmodel: org/m\nkind: rerank\ngates: [health, tool_calls]\n")
     service = inventory.service("recipe: ours")
-    assert "is-embedding" not in service["args"] and running(service) == ["health", "rerank"]
+    assert "is-embedding" not in service["args"] and running(service) == ["health", "rerank", "fidelity"]
     assert "needs generated text" in service["gates"]["tool_calls"]["skip"]
     assert inventory.service("kind: rerank\nargs: {is-embedding: true}")["kind"] == "rerank"
 

@@ -33,7 +33,7 @@ def test_a_recipe_is_data(base):
     assert service["env"]["KEEP"] == "{{ not_templated }}"
     assert service["files"] == {"chat-template": {"name": "chat.jinja", "content": "{{ messages }}\n"}}
     assert service["resolved"] == {"context_length": 4096, "ep_size": 1}
-    assert list(service["gates"]) == ["health", "json", "vision", "responses", "messages", "completions"]
+    assert list(service["gates"]) == ["health", "json", "vision", "responses", "messages", "completions", "fidelity"]
 
 
 def test_layers_merge_key_by_key_and_null_removes(base):
@@ -93,7 +93,7 @@ def test_a_model_alone_gets_the_default_engine_and_gates(inventory):
     }
     assert (service["gpus"], service["aliases"], service["args"]) == ("all", ["primary"], {"enable-metrics": True})
     running = [gate for gate, options in service["gates"].items() if not options["skip"]]
-    assert " ".join(running) == "health tool_calls json vision responses messages completions retrieval speed"
+    assert " ".join(running) == "health tool_calls json vision responses messages completions retrieval fidelity speed"
     assert service["gates"]["tool_calls"]["optional"]
     assert not inventory.service("args: {tool-call-parser: hermes}")["gates"]["tool_calls"]["optional"]
 

@@ -97,7 +97,7 @@ def test_no_gate_judges_greedy_thinking(recipe):
     judged = [
         gate
         for gate, options in service["gates"].items()
-        if not options["skip"] and gate not in ("speed", "completions")
+        if not options["skip"] and gate not in ("speed", "completions", "fidelity")
     ]
     for gate in judged if thinks else ("tool_calls", "responses"):
         sampling = service["gates"][gate]["extra_body"]
