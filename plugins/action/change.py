@@ -16,8 +16,10 @@ from ..module_utils.model.past import Author
 from ..plugin_utils.action import HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import barrier
 from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Phase, Run
+from ..plugin_utils.meter import RepeatFilter
 
 LONG = ("read", "sleep", "wake", "start", "together", "prove", "prove_routed", "drain", "measure")
+WAITING = ("start", "together", "wake", "drain")  # while they last, they only say how far they are
 NOTHING: Result = {"steps": []}
 ANSWERS = {b"yes": Approval.GIVEN, b"y": Approval.GIVEN, b"no": Approval.REFUSED, b"n": Approval.REFUSED}
 
@@ -135,11 +137,13 @@ class ActionModule(HearthAction):
         progress = self.progress
         idle = progress.phase is Phase.ROLLBACK and progress.outcome is Outcome.UNCHANGED
         if step["action"] in LONG:
-            self.say([f"{step['title']} ..."], spaced=True)  # Ansible names a task only once it has ended
+            self.say([f"{step['title']} ..."])  # Ansible names a task only once it has ended
         self._keep_in_step(step)
+        repeats = RepeatFilter()
         while True:
             reply = self.ask(protocol.DoStep(step["index"]))
-            self.say(f"  {line}" for line in reply["lines"])
+            lines = repeats.news(reply["lines"]) if reply["more"] and step["action"] in WAITING else reply["lines"]
+            self.say(f"  {line}" for line in lines)
             if not reply["more"]:
                 break
             barrier.require_company(progress.phase, self._others())  # or rank 0 would wait long for a crashed rank
@@ -153,7 +157,7 @@ class ActionModule(HearthAction):
             if progress.pending and self.settings.role("promote")["approval"] == "later":
                 self._hold()
         self.save()
-        return {"changed": reply["changed"] and not idle}
+        return {"changed": reply["changed"] and not idle, "announced": step["action"] in LONG}
 
     def _hold(self) -> None:
         """The batches after this one wait for the approval too."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ansible import context
 
 from ..module_utils.base.errors import HearthError
-from ..plugin_utils.action import HearthAction, Operation, Result, display
+from ..plugin_utils.action import LATER, HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import order, pins, schedule, sparing, summary
 from ..plugin_utils.fleet.run import CHANGE_ID, FAILING, Approval, Batches, Fleet, Outcome, Phase, Run
 from ..plugin_utils.inventory import earlier
@@ -254,6 +254,5 @@ class ActionModule(HearthAction):
 
     def verdict(self, outcome: str, message: str) -> Result:
         """Ansible's own ending for the host, so that the recap and the exit status agree with the summary."""
-        brief = "The summary of this run says why."  # the same for every host, so that Ansible shows it once
         ending = "unreachable" if outcome == Outcome.UNREACHABLE else "failed"
-        return {ending: True, "msg": message if display.verbosity else brief}
+        return {ending: True, "msg": message if display.verbosity else LATER}

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 name: matched
-short_description: A pattern that must match a host, for the collection's own playbooks
+short_description: Internal. A pattern that must match a host
 version_added: 0.3.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:
@@ -32,14 +32,20 @@ _raw:
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from ansible import context
-from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
+from ansible.utils.display import Display
 
 NEED_NO_HOST = ("syntax", "listtasks", "listtags")  # ansible-playbook's options
+
+
+def refuse(message: str) -> NoReturn:
+    """End the run. An AnsibleError would come wrapped in two others, each with an excerpt of the playbook."""
+    Display().error(message)
+    raise SystemExit(4)  # as for any playbook that Ansible cannot begin
 
 
 class LookupModule(LookupBase):
@@ -51,7 +57,7 @@ class LookupModule(LookupBase):
 
     def require_host(self, name: str, groups: Mapping[str, list[str]], limit: str | None) -> None:
         if name != "localhost" and not groups.get(name) and name not in groups["all"]:
-            raise AnsibleError(
+            refuse(
                 f"The inventory has no host in the group {name}, so nothing was done. "
                 "Check the path after -i, and the group's name."
             )
@@ -64,4 +70,4 @@ class LookupModule(LookupBase):
                 inventory.add_host(host, group=group)
         inventory.subset(limit)
         if not inventory.get_hosts(name):
-            raise AnsibleError(f"--limit {limit} leaves no host of {name}, so nothing was done. Correct or remove it.")
+            refuse(f"--limit {limit} leaves no host of {name}, so nothing was done. Correct or remove it.")

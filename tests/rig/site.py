@@ -47,7 +47,11 @@ class Outcome:
 
     @property
     def tasks(self):
-        return [name.rpartition(" : ")[2] for name in re.findall(r"^TASK \[(.*)\] \**$", self.output, re.M)]
+        """Those that the output names: without -v, the ones that change something or take long."""
+        found = re.findall(
+            r"^TASK \[(.*)\] \**$|^changed: \[\S+\] (\w.*)|^(?:\[\S+\] )?(.*) \.\.\.$", self.output, re.M
+        )
+        return ["".join(groups).rpartition(" : ")[2] for groups in found]
 
     def says(self, text):
         """However Ansible folded the lines."""

@@ -136,7 +136,7 @@ def test_a_release_that_is_up_but_wrong_never_takes_over(machine, play, client):
     before = live(machine)
     done = play("site", **SECOND)
     assert done.returncode != 0
-    assert "tool_calls" in done.stdout.partition("fatal:")[2]
+    assert "tool_calls" in done.stdout.partition(": failed.")[2]
     assert live(machine) == before
     assert_calls_the_tool(client)
 

@@ -48,6 +48,7 @@ def test_a_download_outlives_the_connection_and_shows_its_progress(ssh, site, ma
     assert run.wait() == 0
     assert ssh.file("/srv/cut").exists
     assert "kB of 10" in output
+    assert "TASK [" not in output and "changed: [one] Commit generation 1" in output
     assert machine.answerer("chat") == "v1"
 
 
