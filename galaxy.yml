@@ -8,6 +8,8 @@ authors:
 description: Turn a bare NVIDIA machine into a proven SGLang server, change it safely, and roll it back.
 license:
   - Apache-2.0
+# Galaxy requires an address. This reserved name stands in until the collection has a public one.
+repository: https://hearth.example/sglang
 tags: [linux, infrastructure, gpu, nvidia, llm, sglang]
 build_ignore:
   - .*

@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
-from tools import checkout
+from tools import checkout, sanity
 
 SHIPPED = ("plugins", "roles", "playbooks", "recipes", "patches", "locks", "meta", "docs")
+IMPORTER = "galaxy-importer==0.4.44"  # it needs an older attrs than the other tools, and so its own environment
 
 
 def run(*argv, cwd, collections=None):
@@ -70,6 +72,18 @@ def test_everything_that_runs_is_installed_byte_for_byte_and_nothing_private(sou
     assert not (installed / "inventories/demo").exists()
 
 
+def test_galaxy_s_importer_accepts_the_archive(source, from_archive, tmp_path, monkeypatch):
+    monkeypatch.setenv("GALAXY_IMPORTER_RUN_ANSIBLE_LINT", "false")  # it only warns, and `make check` runs it
+    (archive,) = from_archive.glob("hearth-sglang-*.tar.gz")
+    own_environment = [*sanity.UV, "tool", "run", "--python", sys.executable, "--from", IMPORTER]
+    same_ansible = ["--with", f"ansible-core=={sanity.CORES['oldest'].version}"]
+    done = run(*own_environment, *same_ansible, "python", "-m", "galaxy_importer.main", archive, cwd=tmp_path)
+    assert [line for line in done.stdout.splitlines() if line.startswith(("ERROR", "WARNING"))] == []
+    contents = json.loads((tmp_path / "importer_result.json").read_text())["contents"]
+    described = {each["name"] for each in contents if each["description"]}
+    assert described >= {path.stem for path in [*source.glob("roles/*"), *source.glob("plugins/modules/*.py")]}
+
+
 def test_a_shipped_recipe_resolves_with_only_an_inventory(collections, tmp_path):
     services = [{"name": "demo", "recipe": "smollm2-cpu"}]
     inventory = {"gpu": {"hosts": {"unreached.invalid": None}, "vars": {"sglang_services": services}}}
@@ -91,6 +105,9 @@ def test_ansible_doc_shows_every_module(source, from_archive):
     assert "hearth.sglang.checkpoint" in docs
     assert sorted(docs) == sorted(names)
     assert [name for name, doc in docs.items() if not (doc["doc"]["description"] and doc["examples"])] == []
+    for doc in docs.values():
+        is_internal = "It is internal" in " ".join(doc["doc"]["description"])
+        assert doc["doc"]["short_description"].startswith("Internal.") == is_internal
     assert "WARNING" not in run("ansible-doc", *names, cwd=from_archive).stderr  # as text, markup and all
 
 
@@ -98,3 +115,5 @@ def test_ansible_doc_shows_every_role(source, from_archive):
     names = [f"hearth.sglang.{path.name}" for path in source.glob("roles/[!_]*")]
     docs = json.loads(run("ansible-doc", "--type=role", "--json", *names, cwd=from_archive).stdout)
     assert sorted(name for name, doc in docs.items() if "main" in doc["entry_points"]) == sorted(names)
+    shown = run("ansible-doc", "--type=role", "hearth.sglang.sglang_service", cwd=from_archive)
+    assert "gpu_share" in shown.stdout and "without_patches" in shown.stdout and "WARNING" not in shown.stderr
