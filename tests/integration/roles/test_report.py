@@ -33,7 +33,7 @@ def test_the_summary_and_stats_outlive_the_last_host(tmp_path, playbook, hosts, 
     assert outcome.status == status
     assert [text for text in said if not outcome.says(text)] == []
     told = done.stdout.partition("CUSTOM STATS")[0]
-    assert told.count("'half'") == (hosts.get("b") == MISTAKES["b"]) and told.count("No route to host") <= 1
+    assert told.count("'half'") == (hosts.get("b") == MISTAKES["b"]) and told.count("\n  Failed to connect") <= 1
     assert [word for word in SCAFFOLDING if word in told + done.stderr] == []
     stats = outcome.output.partition("CUSTOM STATS")[2]
     assert "hearth:" in stats and stats.count("proven: false") == len(hosts)
