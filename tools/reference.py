@@ -136,10 +136,10 @@ def recipes() -> str:
     lines = []
     for path in sorted(ROOT.glob("recipes/*.yml")):
         recipe = yaml.safe_load(path.read_text())
-        engine = recipe["engine"]
+        engine, model = recipe["engine"], _value(recipe["model"])
         source = "an image" if "image" in engine else engine.get("version") or f"git, {engine['ref']}"
-        lines.append(_row([f"[`{path.stem}`](../../recipes/{path.name})", recipe["description"], str(source)]))
-    return _table(["recipe", "what it serves", "engine"], lines)
+        lines.append(_row([f"[`{path.stem}`](../../recipes/{path.name})", recipe["description"], model, str(source)]))
+    return _table(["recipe", "what it serves", "model", "engine"], lines)
 
 
 def _entry_rows(spec: Path) -> Iterator[list[str]]:

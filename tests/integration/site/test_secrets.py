@@ -2,6 +2,7 @@
 
 from tests.rig.machine import Machine, dress
 from tests.rig.site import Site, service
+from tests.unit.docs import manual
 from tools import checkout, testhost
 
 CANARY = "canary"
@@ -24,6 +25,7 @@ def test_a_secret_reaches_only_its_engine(tmp_path):
         assert "three" in info and f"ODD={CANARY}-one-v1" in machine.sh(f"cat /proc/{engine}/environ")
 
         printed += site.want(with_secrets("v2", faults="crash_on_start")).refused("site", "--diff").output
+        assert manual.is_like(manual.sample("docs/guides/troubleshooting.md"), printed)
         printed += site.run("status", "-v").output
         printed += machine.sh(
             "journalctl --all; systemctl show 'sglang-*'; ps axww; cat /var/lib/hearth/evidence/*/*.*"

@@ -38,3 +38,14 @@ def source():
     """The text of all that the collection runs."""
     files = [path for folder in ("plugins", "playbooks", "roles") for path in (ROOT / folder).rglob("*")]
     return {path: path.read_text() for path in files if path.is_file() and path.suffix not in (".pyc", ".md")}
+
+
+def sample(page):
+    """The first output that a page shows."""
+    return examples("", "text", pages=[ROOT / page])[0].text
+
+
+def is_like(shown, output):
+    """Whether the output has these lines, with other ids, times and names of hosts and aliases. `...` is any text."""
+    pattern = re.sub(r"\b(gpu1|llm\\\.primary|[0-9a-f]{8}|\d+)\b", r"\\S+", re.escape(shown))
+    return re.search(pattern.replace(re.escape("..."), ".*"), output) is not None
