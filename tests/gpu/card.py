@@ -16,6 +16,7 @@ FOLDER = "/opt/hearth-gpu-suite"  # on the host
 PROGRAMS = [
     HERE / "on_host.py",
     HERE / "to_fp8.py",
+    HERE / "damage.py",
     *sorted(HERE.glob("on_host_*.py")),
     *(HERE / name for name in ("callers.py", "pad_model.py")),
     *(ROOT / "tests/doubles" / n for n in ("engine_contract.py", "hub.py", "adapter.py")),

@@ -22,6 +22,7 @@ def service(name="chat", served="v1", gpu=0, faults="", **keys):
     """A service on the engine double. `served` tells its answers apart."""
     env = {**({"DOUBLE_FAULTS": faults} if faults else {}), **keys.pop("env", {})}
     gates = {gate: {"skip": "Not the subject here."} for gate in ("json", "vision", "retrieval", "speed")}
+    gates["fidelity"] = {"replies": 3, "reply_tokens": 128, "long_tokens": 0}
     gates["health"] = {"max_tokens": 256}  # which spares the wait for a long reply
     return {
         "name": name,

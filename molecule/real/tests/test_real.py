@@ -13,6 +13,7 @@ from pathlib import Path
 import openai
 import pytest
 
+from tests.doubles.rounding import write_rounded
 from tests.rig.load import Load
 from tests.rig.machine import Machine
 from tools import checkout, sanity, testhost
@@ -22,7 +23,8 @@ ONLY_HEALTH = {
     for gate in ("tool_calls", "json", "coding", "responses", "admission", "retrieval")
 }
 # One release is first refused and then, with its gate skipped, promoted. That spares a start of SGLang.
-SECOND = {"served_name": "second", "args": {"tool-call-parser": "mistral"}}
+# Its float32 is a harmless change of the model's numbers.
+SECOND = {"served_name": "second", "args": {"tool-call-parser": "mistral", "dtype": "float32"}}
 WEATHER = {
     "name": "get_weather",
     "description": "Get the current weather in a city",
@@ -145,7 +147,8 @@ def test_a_changed_flag_is_a_new_generation_and_rollback_restores_the_one_before
     before = live(machine)
     loaded = Machine(machine).engines().values()
     with Load(Machine(machine, client.base_url.port), "llm.primary", 1, pause=3, max_tokens=12, temperature=0) as load:
-        assert play("site", **SECOND, gates=ONLY_HEALTH).returncode == 0
+        done = play("site", **SECOND, gates=ONLY_HEALTH)
+    assert done.returncode == 0 and "numbers stayed within its own noise" in done.stdout
     assert (load.failures, load.answerers) == ([], {"smollm2", "second"})
     after = live(machine)
     assert after["generation"] > before["generation"]
@@ -155,9 +158,29 @@ def test_a_changed_flag_is_a_new_generation_and_rollback_restores_the_one_before
     assert machine.run(["getent", "hosts", "huggingface.co"], check=False).returncode != 0
     done = play("rollback")
     assert done.returncode == 0 and "NOT PROVEN" not in done.stdout
-    for gate in ("health", "tool_calls", "retrieval"):
+    for gate in ("health", "tool_calls", "retrieval", "fidelity"):
         assert re.search(rf"demo +{gate} +passed", done.stdout)
     restored = live(machine)
     assert (restored["id"], restored["argv"]) == (before["id"], before["argv"])
     assert machine.run(["systemctl", "is-active", after["unit"]], check=False).returncode != 0
     assert_calls_the_tool(client)
+
+
+def test_an_engine_whose_weights_have_become_coarser_no_longer_matches_its_reference(machine):
+    """SGLang loads them in place, which spares a start. So this test is the last."""
+    release = live(machine)
+    url, weights = f"http://127.0.0.1:{release['port']}", release["checkpoints"]["model"]["path"].lstrip("/")
+    coarser = machine.root / "srv/coarser/model.safetensors"
+    write_rounded(machine.root / weights / "model.safetensors", coarser, "down_proj.weight", bits=1)
+    machine.run(["chmod", "-R", "a+rX", "/srv/coarser"])
+    engine = openai.OpenAI(base_url=url, api_key=release["key"], max_retries=0, timeout=300)
+    assert engine.post("/update_weights_from_disk", body={"model_path": "/srv/coarser"}, cast_to=object)["success"]
+
+    reference = machine.root / "var/lib/hearth/releases" / release["id"] / "reference.json"
+    options = {"url": url, "model": release["served_name"], "api_key": release["key"], "reference": str(reference)}
+    options.update(replies=1, reply_tokens=8)
+    command = ["ansible", "localhost", "-m", "hearth.sglang.accept_fidelity", "-a", json.dumps(options)]
+    env = {name: value for name, value in checkout.environment().items() if not name.startswith("ANSIBLE_")}
+    done = subprocess.run(command, cwd=checkout.ROOT, env=env, capture_output=True, text=True, input="")
+    assert done.returncode != 0
+    assert "the numbers in prefill are further from those of demo-" in " ".join(done.stdout.split())

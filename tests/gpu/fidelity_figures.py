@@ -1,0 +1,39 @@
+"""Score the fidelity stages of a record of `make gpu` with today's limits: python -m tests.gpu.fidelity_figures FILE"""
+
+import json
+import sys
+from pathlib import Path
+
+from plugins.module_utils.proof.fidelity import shift, words
+
+
+def kept(result):
+    """The figures of a result, and none of its words."""
+    cases = {case["name"]: case["metrics"] for case in result["cases"] if case["metrics"]}
+    return {"status": result["status"], "seconds": result["seconds"], "metrics": result["metrics"], "cases": cases}
+
+
+def share_of_limit(run):
+    """Of the measure that comes nearest to its limit."""
+    measures = [case for name, case in run["cases"].items() if name in words.PLACES]
+    return max(case["shift"] / shift.limit(run["metrics"]["reference_noise"], case["tokens"]) for case in measures)
+
+
+def is_alarm(run):
+    return share_of_limit(run) > 1
+
+
+def lines(stages):
+    harmless = []
+    for stage, found in stages.items():
+        for name, run in found.get("unasked", {}).items():
+            verdict = "blocked" if is_alarm(run) else "MISSED"
+            yield f"{stage}: {name}: {verdict}, at {share_of_limit(run):.1f} of its limit, in {run['seconds']:.0f} s"
+        for name, runs in found.get("harmless", {}).items():
+            harmless += runs
+            yield f"{stage}: {name}: at most {max(map(share_of_limit, runs)):.2f} of its limit"
+    yield f"False alarms: {sum(map(is_alarm, harmless))} in {len(harmless)}"
+
+
+if __name__ == "__main__":
+    print("\n".join(lines(json.loads(Path(sys.argv[1]).read_text())["stages"])))
