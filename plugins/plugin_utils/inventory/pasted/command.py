@@ -13,7 +13,7 @@ from typing import Any
 from ....module_utils.base.errors import HearthError
 from ....module_utils.sglang.programs import LAUNCHER, STARTED_BY_PYTHON
 from ....module_utils.sglang.reserved import DP
-from . import container, shell, unit
+from . import compose, container, prelude, shell, unit
 from .launch import ASSIGNMENT, Launch
 from .shell import Command, Word
 
@@ -22,9 +22,11 @@ _LAUNCHER = re.compile(
     r"|(?:\S*/)?sglang(?:@\S+)?\s+serve)(?=\s|$)"
 )
 _ONLY_MENTION = {"echo", "printf", "pkill", "pgrep", "grep", "killall"}
-_BRANCHES = {"if", "for", "while", "until", "case"}
-_EXPORTS = ("export", "declare")
-_PASS_VARIABLES = {"env", "sudo", "time", *_EXPORTS}
+_PASS_VARIABLES = {"env", "sudo", "time"}
+# What may start a program without the variables that were set before it.
+_WITHHOLDS = re.compile(
+    r"(sudo(?! -E)|su|doas|runuser|ssh|systemd-run|tmux|(docker|podman|kubectl) exec|exec -c)( |$)|env -"
+)
 _VARIABLE_OPTIONS = ("-e", "--env", "-E", "--setenv")
 MODEL = re.compile(r"(?!.*(\.(sh|py)$|/s?bin/))(/|https://|\w[\w.-]*/)\S+")
 
@@ -39,6 +41,8 @@ def read(args: Any) -> Launch:
     if isinstance(args, list):
         launch.whole = bool(args) and not str(args[0]).startswith("--")
         script = _listed(args) if not launch.whole else shell.read(" ".join(_as_text(args)))
+    elif compose.is_yaml(args):
+        launch.whole, script = True, shell.Script([Command(compose.read(args, launch, _starts_sglang))])
     elif unit.is_unit(args):
         launch.whole, script = True, unit.read(args, launch)
     else:
@@ -88,10 +92,7 @@ def _script(script: shell.Script, launch: Launch) -> None:
     if not commands:
         return
     index = starts[0] if starts and launch.whole else _first_with_flags(commands)
-    unexported: dict[str, Word] = {}
-    for words in _unconditional(commands[:index], launch):
-        _before(words, launch, unexported)
-    launch.dropped += [f"the shell variable {name}, which is not exported" for name in unexported]
+    launch.dropped += map(_command, prelude.read(commands[: index + 1], launch))
 
     main, after = commands[index], commands[index + 1 :]
     while after and _continues(main, after[0], launch.whole):
@@ -128,45 +129,6 @@ def _continues(main: Command, following: Command, whole: bool) -> bool:
     if following.words[0].text.startswith(("-", "\u2013", "\u2014")):
         return True
     return following.indent is not None and (not whole or (main.indent is not None and following.indent > main.indent))
-
-
-def _unconditional(commands: list[Command], launch: Launch) -> Iterator[list[Word]]:
-    """The commands outside any `if` or loop. Such a block can be dropped if it neither exports nor starts anything."""
-    blocks: list[str] = []
-    for command in commands:
-        texts = [word.text for word in command.words if word.text not in ("then", "else", "do")] or [""]
-        if texts[0] in _BRANCHES:
-            blocks.append(texts[0])
-            launch.dropped.append(f"the `{blocks[0]}` block")
-        elif not blocks:
-            yield command.words
-        elif texts[0] in ("fi", "done", "esac"):
-            blocks.pop()
-        elif texts[0] in (*_EXPORTS, "unset", "source", ".") or texts[0].partition("=")[0] in launch.env:
-            break
-    if blocks:
-        raise HearthError(f"Only a shell could work out its `{blocks[0]}`. Keep only the lines that should run.")
-
-
-def _before(words: list[Word], launch: Launch, unexported: dict[str, Word]) -> None:
-    words = _without_prompt(words)
-    program = words[0].text
-    if program in _EXPORTS or all(ASSIGNMENT.match(word.text) for word in words):
-        for word in words:
-            name = word.text.partition("=")[0]
-            if ASSIGNMENT.match(word.text):
-                unexported[name] = word
-            elif word.unexpanded:
-                launch.errors.append(f"No shell works out {word.unexpanded} here. Put the variables under `env`.")
-            if name in unexported and (program in _EXPORTS or name in launch.env):
-                launch.assign(unexported.pop(name))
-    elif program == "unset":
-        for word in words:
-            launch.env.pop(word.text, None)
-    elif program in ("source", ".") and not any(re.search(r"(activate|conda\.sh)$", word.text) for word in words):
-        launch.unread_variables(f"`{program}`")
-    else:
-        launch.dropped.append(_command(words))
 
 
 def _main(words: list[Word], launch: Launch) -> None:
@@ -207,7 +169,10 @@ def _in_front(words: list[Word], launch: Launch) -> None:
     """Variables, and the programs that SGLang was run through."""
     others: list[Word] = []
     passes, previous = True, ""
-    for word in words:
+    for index, word in enumerate(words):
+        withholds = _WITHHOLDS.match(" ".join([posixpath.basename(word.text), *(it.text for it in words[index + 1 :])]))
+        if withholds and launch.env:
+            raise prelude.only_a_shell(f"whether `{withholds[0].strip(' -')}` passes on {', '.join(launch.env)}")
         option, _equals, attached = word.text.partition("=")
         if ASSIGNMENT.match(word.text) and (passes or previous in _VARIABLE_OPTIONS):
             launch.assign(word)

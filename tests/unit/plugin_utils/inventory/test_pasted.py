@@ -133,6 +133,36 @@ def test_each_part_goes_to_its_key(command, keys):
     assert_same(command, {"model": "org/m", **keys})
 
 
+COMPOSE = """
+x-shared: &shared
+  image: example/engine:1
+  restart: always
+services:
+  proxy: {image: nginx}
+  chat:
+    <<: *shared
+    environment: {A: no, B: 0.10, C: 5$$, CUDA_VISIBLE_DEVICES: 1}
+    deploy: {resources: {reservations: {devices: [{driver: nvidia, device_ids: ["4", "5"]}]}}}
+    entrypoint: python3 -m sglang.launch_server
+    command: >
+      --model-path org/m
+      --page-size 16
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (COMPOSE, {"gpus": [5], "env": {"A": "no", "B": "0.10", "C": "5$"}, "args": {"page-size": 16}}),
+        (f"image: example/engine:1\nenvironment:\n- A=1\ngpus: all\ncommand: {SERVE}", {"env": {"A": 1}}),
+        (f"chat:\r\n  image: example/engine:1\r\n  command: [sh, -c, 'A=1 {SERVE}']\r\n", {"env": {"A": 1}}),
+        (f"image: example/engine:1\ndevices: [nvidia.com/gpu=2]\ncommand: {SERVE}", {"gpus": [2]}),
+    ],
+)
+def test_a_compose_service_keeps_its_image_its_cards_and_its_variables(text, keys):
+    assert_same(text, {"model": "org/m", **IMAGE, **keys})
+
+
 def test_keys_that_agree_with_the_command_are_no_conflict():
     keys = {"gpus": "0-1", "env": {"A": True}, "engine": {"image": "example/engine:1", "runtime": "docker"}}
     for cards in ("all", "2", "device=1,0"):
@@ -181,6 +211,22 @@ def test_the_release_id_is_that_of_the_service_written_by_hand():
         (f"CUDA_VISIBLE_DEVICES=$1 {SERVE}", {}, "Write the cards under `gpus`"),
         (f"if true; then {SERVE}; fi", {}, "Only a shell could work out its `if`"),
         (f"if true; then export A=1; fi\n{SERVE}", {}, "Only a shell could work out its `if`"),
+        (f"[ -n x ] && export A=1\n{SERVE}", {}, "whether its `export` counts"),
+        (f"export A=1\nenv -u A {SERVE}", {}, "whether `env` passes on A"),
+        (f"export A=1\nsudo {SERVE}", {}, "whether `sudo` passes on A"),
+        (f"export A\n{SERVE}", {}, "No shell works out $A"),
+        (f'F=(\n --tp 2\n)\n{SERVE} "${{F[@]}}"', {}, "its array"),
+        (f"cat <<E\nexport A=1\nE\n{SERVE}", {}, "here-document"),
+        (f"FROM a/b\nENV A=1\nCMD {SERVE}", {}, "Paste only the command"),
+        (f"command: {SERVE}", {}, "Paste a whole Compose service"),
+        (f"kind: Pod\nspec:\n  containers:\n  - command: {SERVE}", {}, "Paste a whole Compose service"),
+        (f"image: a/b\n command: [{SERVE}", {}, "not valid YAML"),
+        (f"image: a/b\nenv_file: .env\ncommand: {SERVE}", {}, "Put them under `env`"),
+        (f"image: a/b\nextends: base\ncommand: {SERVE}", {}, "docker compose config"),
+        (f"image: a/b\nenvironment: [A]\ncommand: {SERVE}", {}, "No shell works out $A"),
+        ("image: a/b\ncommand: sglang serve '${M}'", {}, "No shell works out $M"),
+        ("image: a/b\nvolumes: [/srv:/m]\ncommand: sglang serve /m/x", {}, "its folder on the host, /srv/x"),
+        (f"a: {{image: a/b, command: {SERVE}}}\nb: {{image: a/b, command: {SERVE}}}", {}, "2 of its Compose services"),
         (f"{SERVE} &\n{SERVE}", {}, "starts SGLang 2 times"),
         (f"{SERVE} --tp 2 --tensor-parallel-size 4", {}, "given twice, with different values"),
         (f"{SERVE} --speculative-num 3", {}, "Did you mean speculative-num-steps or"),
@@ -213,6 +259,8 @@ def test_what_cannot_be_taken_is_named_once(command, keys, message):
         f"{SERVE} --ssl-keyfile-password x${SECRET}",
         f"HF_TOKEN={SECRET} vllm serve org/m",
         f"HF_TOKEN='{SECRET} {SERVE}",
+        f"image: a/b\nenvironment: [HF_TOKEN={SECRET}]\ncommand: {SERVE}",
+        f"image: a/b\nenvironment: [HF_TOKEN={SECRET}\ncommand: {SERVE}",
     ],
 )
 def test_a_secret_is_refused_and_not_repeated(command):
