@@ -108,8 +108,25 @@ class Sign(Enum):
     KILLED_FOR_MEMORY = auto()
     HOST_POOL_TOO_LARGE = auto()
     HOST_POOL_TOO_SMALL = auto()
+    HOST_POOL_UNPINNED = auto()
+    CARDS_UNEQUAL = auto()
+    SHARED_MEMORY_FULL = auto()
+    DISK_FULL = auto()
+    RANK_KILLED = auto()
+    NO_DRIVER = auto()
     NO_KERNEL = auto()
+    COMPILER_KILLED = auto()
+    COMPILER_FAILED = auto()
+    NO_WEIGHTS = auto()
+    NO_MODULE = auto()
+    OWN_CODE = auto()  # the model needs its own code to be trusted
+    UNKNOWN_MODEL = auto()
+    UNDIVIDED = auto()
     WRONG_FLAG = auto()
+    WRONG_VALUES = auto()  # a fault that depends on what the weights hold
+    UNSUPPORTED = auto()
+    HARMLESS_BEGINS = auto()
+    HARMLESS_ENDS = auto()
 
 
 class Line(NamedTuple):
@@ -173,12 +190,16 @@ LINES = (
     Line(Sign.KILLED_FOR_MEMORY, r"Failed with result 'oom-kill'", program="systemd"),
     Line(Sign.HOST_POOL_TOO_LARGE, r"Not enough host memory"),
     Line(Sign.HOST_POOL_TOO_SMALL, r"host memory should be larger than the device memory", Versions(before="0.5.23")),
-    Line(
-        Sign.NO_KERNEL, r"no kernel image|unsupported toolchain|Unsupported (?:gpu|CUDA) architecture", program="CUDA"
-    ),
+    Line(Sign.HOST_POOL_UNPINNED, r"cudaHostRegister failed", Versions(since="0.5.23")),
+    Line(Sign.CARDS_UNEQUAL, r"memory capacity is unbalanced"),
+    Line(Sign.SHARED_MEMORY_FULL, r"(?:shared memory segment|/dev/shm).*(?:No space left|failed)", program="NCCL"),
+    Line(Sign.SHARED_MEMORY_FULL, r"unable to (?:allocate|open) shared memory|insufficient shared m", program="torch"),
+    Line(Sign.DISK_FULL, r"No space left on device|Disk quota exceeded", program="any"),
+    Line(Sign.RANK_KILLED, r"exit code: -9\b", program="any"),
+    Line(Sign.NO_DRIVER, r"driver version is insufficient|driver on your system is too old", program="CUDA"),
+    Line(Sign.NO_DRIVER, r"No CUDA GPUs are available|system not yet initialized|invalid device ord", program="CUDA"),
+    Line(Sign.NO_KERNEL, r"no kernel image|unsupported toolchain|Unsupported (?:\w+ )?architecture", program="CUDA"),
     Line(Sign.NO_KERNEL, r"OutOfResources", program="Triton"),
-    Line(Sign.NO_KERNEL, r"(?i:ninja (?:build failed|exited))|Could not find (?:nvcc|CUDA)", program="FlashInfer"),
-    Line(Sign.NO_KERNEL, r"No such file or directory: '[^']*(?:nvcc|ninja)'", program="Python"),
     Line(Sign.NO_KERNEL, r"undefined symbol|cannot open shared object file", program="the dynamic linker"),
     Line(
         Sign.NO_KERNEL,
@@ -190,6 +211,30 @@ LINES = (
         r"(?i:(?:(?:not|only) supported|requires|not implemented)\b.*\b(?:sm\W{0,3}_?\d{2,3}|compute capability))",
         program="any",
     ),
+    Line(Sign.COMPILER_KILLED, r"\bcode=137\b|^Killed\b|Killed signal terminated|due to signal 9", program="ninja"),
+    Line(Sign.COMPILER_FAILED, r"(?i:ninja (?:build failed|exited))|Could not find (?:nvcc|CUDA)", program="any"),
+    Line(Sign.COMPILER_FAILED, r"No such file or directory: '[^']*(?:nvcc|ninja)'", program="Python"),
+    Line(Sign.COMPILER_FAILED, r"CalledProcessError: Command .*\b(?:gcc|cc|nvcc|ninja)'", program="Python"),
+    Line(Sign.COMPILER_FAILED, r"Failed to find C compiler|NVCC compilation failed", program="any"),
+    Line(Sign.COMPILER_FAILED, r"nvcc fatal|\bld: cannot find|\bfatal error: ", program="a compiler"),
+    Line(Sign.NO_WEIGHTS, r"Cannot find any model weights"),
+    Line(Sign.NO_MODULE, r"^(?:ImportError|ModuleNotFoundError)", program="Python"),
+    Line(Sign.OWN_CODE, r"contains custom code|trust_remote_code=True", program="transformers"),
+    Line(Sign.UNKNOWN_MODEL, r"does not recognize this architecture", program="transformers"),
+    Line(Sign.UNKNOWN_MODEL, r"are not supported for now"),
+    Line(Sign.UNKNOWN_MODEL, r"has no SGlang implementation"),
+    Line(Sign.UNKNOWN_MODEL, r"Unknown quantization method"),
+    Line(Sign.UNDIVIDED, r"not divisible by"),
+    Line(Sign.UNDIVIDED, r"must be divisible by"),
     Line(Sign.WRONG_FLAG, r"is greater than the derived context_length"),
-    Line(Sign.WRONG_FLAG, r"^[\w. ]+: error: ", program="argparse"),
+    Line(Sign.WRONG_FLAG, r"does not match the quantization"),
+    Line(Sign.WRONG_FLAG, r"^(?:sglang serve|launch_server\.py): error: ", program="argparse"),
+    Line(Sign.WRONG_VALUES, r"(?i:\b(?:nan|inf)\b)|illegal memory access|device-side assert", program="torch"),
+    Line(
+        Sign.UNSUPPORTED,
+        r"^(?:Value|Assertion|NotImplemented|Runtime)Error.*(?i:\bsupport|unsupported|compatible)",
+        program="any",
+    ),
+    Line(Sign.HARMLESS_BEGINS, r"\[start of libtorchcodec loading traceback\]", program="torchcodec"),
+    Line(Sign.HARMLESS_ENDS, r"\[end of libtorchcodec loading traceback\]", program="torchcodec"),
 )

@@ -3,7 +3,12 @@
 import re
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.diagnosis import Cause, advice, diagnose
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.diagnosis import (
+    Cause,
+    advice,
+    diagnose,
+    telling_lines,
+)
 
 SURVIVED = [
     "[2026-12-26 10:00:01] Ignore import error when loading sglang.srt.models.x: ImportError: undefined symbol: y",
@@ -39,16 +44,16 @@ def log(error, file="sglang/srt/model_executor/model_runner.py", function="initi
         ("ImportError: libnvrtc.so.12: cannot open shared object file: No such file or directory", Cause.KERNEL),
         ("triton.runtime.errors.OutOfResources: out of resource: shared memory, Required: 131072", Cause.KERNEL),
         ("AssertionError: FlashAttention v3 Backend requires SM>=80 and SM<=90.", Cause.KERNEL),
-        ("FileNotFoundError: [Errno 2] No such file or directory: 'ninja'", Cause.KERNEL),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'ninja'", Cause.COMPILER),
         ("sglang serve: error: unrecognized arguments: --no-such-flag", Cause.FLAG),
         ("KeyError: 'weight_scale_2'", None),
-        ("ModuleNotFoundError: No module named 'custom_tokenizer'", None),
+        ("ModuleNotFoundError: No module named 'custom_tokenizer'", Cause.MODEL),
         ("RuntimeError: CUDA error: an illegal memory access was encountered", None),
         ("Exception: Capture cuda graph failed: NaN\n1. set --mem-fraction-static lower if out of memory", None),
         ("ValueError: Input scales must be positive", None),
     ],
 )
-def test_only_three_causes_stop_a_run(error, cause):
+def test_only_what_dummy_weights_cannot_have_caused_stops_a_run(error, cause):
     found = diagnose(log(error))
     assert found.cause is cause
     assert error.removeprefix("[rank3]: ").split("\n")[0].strip() in found.quote
@@ -102,3 +107,56 @@ SMALLER_CACHE, LARGER_CACHE = "Lower sglang_cache_host_memory_gb", "Raise sglang
 def test_the_advice_names_the_memory_that_is_short_and_moves_one_setting_the_right_way(lines, wanted):
     assert diagnose(lines).cause is Cause.MEMORY and wanted in advice(lines)
     assert set(re.findall("|".join([RAISE, LOWER, SMALLER_CACHE, LARGER_CACHE]), advice(lines))) <= {wanted}
+
+
+NINJA = "RuntimeError: Ninja build failed. Ninja output:\n[1/9] nvcc -c a.cu\n"
+
+
+@pytest.mark.parametrize(
+    ("error", "cause", "quoted", "cure"),
+    [
+        (NINJA + "FAILED: [code=137] a.o\nKilled", Cause.MEMORY, "code=137", "MAX_JOBS"),
+        (NINJA + "a.h:4:1: fatal error: cublasLt.h: No such file", Cause.COMPILER, "cublasLt.h", "toolkit"),
+        (NINJA + "/usr/bin/ld: cannot find -lcuda", Cause.COMPILER, "-lcuda", "toolkit"),
+        (NINJA + "a.cu: No space left on device", Cause.HOST, "No space", "A disk is full"),
+        ("RuntimeError: Assertion error (gemm.hpp:9): Unsupported architecture", Cause.KERNEL, "gemm.hpp", "backend"),
+        ("AssertionError: This model supports only the triton backend", Cause.FLAG, "triton", "backend"),
+        ("ValueError: size 96 is not divisible by block_n = 128", Cause.FLAG, "block_n", "tp-size"),
+        ("RuntimeError: cudaHostRegister failed (rc=2, out of memory)", Cause.MEMORY, "rc=2", SMALLER_CACHE),
+        ("ValueError: Custom model.\nPass `trust_remote_code=True`.", Cause.FLAG, "Pass", "trust-remote-code"),
+        ("ValueError: Model architectures ['New'] are not supported for now.", Cause.MODEL, "New", "engine version"),
+        ("DistBackendError: NCCL\nLast error:\n/dev/shm/nccl-1: No space left on device", Cause.HOST, "nccl-1", "shm"),
+        ("RuntimeError: Cannot find any model weights with `/m`", None, "weights", "load-format"),
+    ],
+)
+def test_a_failure_is_told_with_its_cause_and_its_cure(error, cause, quoted, cure):
+    lines = log(error)
+    assert diagnose(lines).cause is cause and quoted in diagnose(lines).quote and cure in advice(lines)
+    told = "\n".join(telling_lines(lines, or_last=True))
+    assert quoted in told
+
+
+def test_any_error_from_before_the_weights_stops_a_run_unless_a_file_was_missing():
+    assert diagnose(log("KeyError: 'rope_theta'", function="_initialize_model")).cause is Cause.MODEL
+    assert diagnose(log("TypeError: no vocabulary", "transformers/tokenization_utils.py")).cause is Cause.MODEL
+    assert diagnose(log("FileNotFoundError: mtp.safetensors", function="_initialize_model")).cause is None
+
+
+HARMLESS = ["Traceback (most recent call last):", "OSError: libavcodec.so.58: cannot open shared object file"]
+MARKED = ["[start of libtorchcodec loading traceback]", *HARMLESS, "[end of libtorchcodec loading traceback]."]
+
+
+@pytest.mark.parametrize("noise", [MARKED, [*HARMLESS, "[10:00:03 TP0] Load weight begin."]])
+def test_a_traceback_that_the_engine_survived_is_neither_quoted_nor_blamed(noise):
+    lines = [*noise, *AFTERMATH]
+    told = "\n".join(telling_lines(lines, or_last=True))
+    assert "exit code: -9" in told and "libavcodec" not in told
+    assert diagnose(lines).cause is None and "Something killed it" in advice(lines)
+
+
+def test_the_death_of_one_rank_counts_although_the_others_went_on():
+    assert diagnose([*log(CARD_FULL), "[10:00:10 TP1] Load weight end."]).cause is Cause.MEMORY
+
+
+def test_an_error_is_not_survived_by_being_started_anew():
+    assert diagnose([CARD_FULL, "x.service: Main process exited", LOADED]).cause is Cause.MEMORY

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -26,3 +27,11 @@ def os_release(root: Path = ROOT) -> OsRelease:
     found = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.MULTILINE))
     fields = (found.get(name, "").strip() for name in ("ID", "VERSION_ID", "ID_LIKE", "VERSION_CODENAME"))
     return OsRelease(*fields)._replace(title=found.get("PRETTY_NAME") or "This system")
+
+
+def glibc() -> str | None:
+    """Its version, or None on a system with another C library."""
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    except (ValueError, OSError):
+        return None

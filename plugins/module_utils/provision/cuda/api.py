@@ -12,14 +12,17 @@ from ...base import defaults
 from ...base.errors import HearthError
 from ...base.files import digest, read_if_sound
 from ...base.layout import Layout
-from ...base.system.os_release import os_release
+from ...base.system.os_release import glibc, os_release
 from ...base.system.processes import ROOT
+from ...base.versions import numbers
 from ...model.findings import error, warning
 from ...model.specs import Finding
 from ..driver.distributions import identify
 from ..gpu.system import toolkit_version
 
 NOT_PACKAGED = {("debian13", "13.0")}  # that folder of NVIDIA's repository starts at 13.1
+# From this glibc on, math.h declares rsqrt in a way that the headers of any earlier CUDA than this contradict.
+RSQRT_GLIBC, RSQRT_CUDA = "2.42", "13.2"
 SOURCES = ("auto", "repository", "wheels", "existing")
 DISK = {"wheels": 2 * 10**9, "repository": 8 * 10**9}  # upper estimates, with the downloads
 PARTS = (
@@ -61,6 +64,13 @@ def check(layout: Layout, settings: Mapping[str, Any], root: Path = ROOT) -> lis
     problem = None if chosen == "wheels" else fault(Path(home(layout, settings)), version(settings))
     if problem and chosen == "existing":
         return [error("cuda-missing", f"{problem} Correct cuda_version and cuda_home, or set `cuda_source: auto`.")]
+    brought = chosen != "wheels" and not problem  # its owner may have mended its headers, which the proof will show
+    if numbers(glibc() or "0") >= numbers(RSQRT_GLIBC) and numbers(version(settings)) < numbers(RSQRT_CUDA):
+        message = (
+            f"CUDA {version(settings)}'s headers do not compile against this system's glibc {glibc()}, since the two "
+            f'declare rsqrt differently. Set `cuda_version: "{RSQRT_CUDA}"`, or use an engine image.'
+        )
+        return [(warning if brought else error)("cuda-glibc", message)]
     if problem and not _is_packaged(settings, root):
         lacks = f"NVIDIA's repository is not known to have CUDA {version(settings)} for this system."
         return [error("cuda-repository", f"{problem} {lacks} Set `cuda_source: wheels`.")]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from collections.abc import Iterator
 
-from ...base.system.os_release import OsRelease, os_release
+from ...base.system.os_release import OsRelease, glibc, os_release
 from ...model.findings import error, warning
 from ...model.specs import Finding
 from .request import Request, version_tuple
@@ -14,13 +13,6 @@ from .request import Request, version_tuple
 SUPPORTED = "Ubuntu 22.04 or 24.04, Debian 12 or 13, or the RHEL 9 family"
 RELEASES = {"ubuntu": ("22.04", "24.04"), "debian": ("12", "13")}
 GLIBC = "2.34"
-
-
-def glibc() -> str | None:
-    try:
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
-    except (ValueError, OSError):
-        return None
 
 
 def check(request: Request) -> Iterator[Finding]:

@@ -80,7 +80,7 @@ def explain(machine: Machine, release: Release, error: Exception, since: float, 
         for line in quoted:
             lines.append(f"  {line}")
     if quoted or is_the_engines:
-        command = f"journalctl -u {release.unit}" if release.unit else f"{release.runtime} logs {release.container}"
+        command = f"journalctl -a -u {release.unit}" if release.unit else f"{release.runtime} logs {release.container}"
         lines.append(f"The whole log, on the host: {command}")
     if advise and isinstance(error, (Rejected, Stuck, Crashed)):  # any other error names its own fix
         lines.append(f"What to do: {_advice(error, log)}")

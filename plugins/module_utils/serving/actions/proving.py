@@ -13,6 +13,7 @@ from .step_run import StepRun
 from .subjects import Variant
 
 WARM_UP_TOKENS = 32
+DYING_SECONDS = 15
 
 
 def prove(run: StepRun) -> None:
@@ -23,7 +24,12 @@ def prove(run: StepRun) -> None:
         if release.gpus:  # on a CPU it would take minutes, and there are no kernels to wait for
             machine.engines.warm_up(direct_target(machine, release), machine.config.stall_timeout)
             run.require_same_process("on its first requests")
-        for note in run.subject.judge_resolved(machine.engines.resolved(release)):
+        try:
+            resolved = machine.engines.resolved(release)
+        except HearthError:
+            _await_end(run, "on its first requests")
+            raise
+        for note in run.subject.judge_resolved(resolved):
             run.say(f"Note: {note}")
     _run_checks(run, "direct")
 
@@ -46,6 +52,16 @@ def _note_process(run: StepRun) -> None:
     run.change.invocations.setdefault(run.release.id, invocation)
 
 
+def _await_end(run: StepRun, when: str) -> None:
+    """After a failed request. An engine that crashes closes its port before its unit is seen to end."""
+    clock = run.machine.clock
+    give_up = clock.monotonic() + DYING_SECONDS
+    run.require_same_process(when)
+    while run.machine.servers.port_is_free(run.release.port) and clock.monotonic() < give_up:
+        clock.sleep(0.2)
+        run.require_same_process(when)
+
+
 def _run_checks(run: StepRun, stage: Stage, when: str = "") -> None:
     checks = run.subject.checks(stage)
     first = run.cursor.get("checks", 0)
@@ -56,7 +72,10 @@ def _run_checks(run: StepRun, stage: Stage, when: str = "") -> None:
             return
         result = checks[number]()
         run.subject.note_gate(result)
-        run.require_same_process(f"during the {result['gate']} gate{when}")
+        during = f"during the {result['gate']} gate{when}"
+        if not result["passed"]:
+            _await_end(run, during)
+        run.require_same_process(during)
         run.subject.judge_gate(result)
         if result["status"] != "not_applicable":  # those are listed at the end, with their reasons
             run.say(*result["msg"].splitlines())

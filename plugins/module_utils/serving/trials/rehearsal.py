@@ -73,7 +73,7 @@ def rehearse(machine: Machine, inventory: Inventory, service: str, progress: Pro
     if log is None:
         return _proved_nothing(failure)
     cause, quote = diagnose(log)
-    where = f"Its log: journalctl -u {release.unit}"
+    where = f"Its log: journalctl -a -u {release.unit}"
     if cause:
         raise _would_fail(cause, f"{quote}\n{where}\nWhat to do: {advice(log)}.")
     return _proved_nothing(f"The engine died, and the dummy weights may be to blame. {quote} {where}")
@@ -110,7 +110,8 @@ def _with_dummy_weights(machine: Machine, candidate: Candidate) -> Candidate:
             continue
         path = each["path"]
         if not candidate.checkpoints[role]["ready"]:
-            path = str(machine.layout.releases / name / role)
+            folder = machine.layout.releases / name / role
+            path = str(folder / each["spec"].get("repo", ""))  # SGLang goes by some models' names
         checkpoints[role] = Checkpoint(spec=each["spec"], path=path, identity=name)  # which names its own disk tier
     identity = replace(rehearsal, args=args, checkpoints=checkpoints)
     return replace(candidate, identity=identity)

@@ -115,3 +115,18 @@ def test_a_build_for_another_cuda_than_the_toolkit_is_pointed_out():
     (finding,) = api.check_beside(packages, {})
     assert finding["level"] == "warning" and 'cuda_version: "13.2"' in finding["message"]
     assert api.check_beside(packages, {"version": "13.2"}) == api.check_beside(["sglang==0.0.1"], {}) == []
+
+
+@pytest.mark.parametrize(
+    ("glibc", "version", "refused"),
+    [("2.43", "13.0", True), ("2.42", "13.1", True), ("2.41", "13.0", False), ("2.43", "13.2", False)],
+)
+def test_a_glibc_that_the_toolkit_cannot_compile_against_is_named(layout, monkeypatch, glibc, version, refused):
+    monkeypatch.setattr(api, "glibc", lambda: glibc)
+    found = api.check(layout, {"source": "wheels", "version": version})
+    assert [(each["level"], each["code"]) for each in found] == [("error", "cuda-glibc")] * refused
+
+
+def test_a_toolkit_that_the_user_brought_is_left_to_its_proof(layout, settings, monkeypatch):
+    monkeypatch.setattr(api, "glibc", lambda: "2.43")
+    assert [each["level"] for each in api.check(layout, settings)] == ["warning"]

@@ -77,7 +77,7 @@ def test_a_crash_is_told_by_its_own_error_once_for_all_ranks():
     ranks = [f"[10:02:00 TP{rank}] Scheduler hit an exception: {OOM}" for rank in range(8)]
     lines = told(Crashed(), [*STRAY, *SERVING, *ranks, "EOFError", *STRAY])
     assert [line for line in lines if line.startswith("  ")] == [f"  {ranks[-1]}"]
-    assert "journalctl -u sglang-chat-1.service" in lines[-2] and "mem-fraction-static" in lines[-1]
+    assert "journalctl -a -u sglang-chat-1.service" in lines[-2] and "mem-fraction-static" in lines[-1]
     assert not any("What to do" in line for line in told(Crashed(), ranks, advise=False))
 
 
