@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import json
 import re
@@ -13,7 +14,10 @@ from ..base.errors import HearthError
 
 CONFIGS = ("config.json", "params.json")  # the second is Mistral's own format
 ADAPTER_CONFIG = "adapter_config.json"
+# A value of load-format -> the only files that it loads.
+FORMATS = {"mistral": "consolidated*.safetensors", "safetensors": "*.safetensors", "pt": "*.pt", "npcache": "*.bin"}
 
+_NATIVE_BY_NAME = re.compile(r"mistral-large-3|mistral-small-4|leanstral")
 _HASHES = {"sha256": re.compile(r"[0-9a-f]{64}"), "git-sha1": re.compile(r"[0-9a-f]{40}")}
 _FOREIGN_FOLDER = re.compile(r"(^|/)(onnx|openvino|coreml|original|metal|runs|checkpoint-\d+|[^/]*\.mlpackage)/")
 _FOREIGN_FORMAT = re.compile(
@@ -87,13 +91,19 @@ def check_adapter(content: bytes, label: str) -> dict[str, Any]:
     return config
 
 
-def weights(paths: Collection[str]) -> list[str]:
-    """The files that SGLang's loader looks at: those at the top, in the first format that it finds."""
+def weights(paths: Collection[str], name: str = "") -> list[str]:
+    """The files that SGLang's loader looks at: those at the top, in the first format that it finds.
+
+    Mistral's repositories hold the same weights twice, and SGLang chooses by the `name` of the repository or folder.
+    """
     top = [path for path in sorted(paths) if "/" not in path and not _TRAINING_STATE.search(path)]
+    native = fnmatch.filter(top, FORMATS["mistral"])
+    is_named = "params.json" in paths and _NATIVE_BY_NAME.search(name.lower())
+    if native and (is_named or not fnmatch.filter(top, "model*.safetensors")):
+        return native
     for suffix in (".safetensors", ".bin", ".pt"):
         found = [path for path in top if path.endswith(suffix)]
         if found:
-            # Mistral's repositories hold the same weights twice.
             if "config.json" in paths and any(path.startswith("model") for path in found):
                 return [path for path in found if not path.startswith("consolidated")]
             return found
@@ -106,8 +116,13 @@ def is_tensors(file: File) -> bool:
 
 
 def select(sizes: Mapping[str, int], read: Callable[[str], bytes], label: str) -> list[str]:
-    """Choose what to keep: the weights that the engine loads, and all that is not weights in another format."""
-    loaded = set(weights(sizes))
+    """Choose what to keep: the weights that the engine loads, and all that is not weights in another format.
+
+    `label` holds the name of the repository or the folder.
+    """
+    loaded = set(weights(sizes, label))
+    if loaded and all(fnmatch.fnmatch(path, FORMATS["mistral"]) for path in loaded):
+        sizes = {path: size for path, size in sizes.items() if not fnmatch.fnmatch(path, "model*.safetensors*")}
     if "model.safetensors.index.json" in sizes:
         indexes = ["model.safetensors.index.json"]
     else:

@@ -48,7 +48,7 @@ class Fetch:
         for name in [name for name in CONFIGS if name in listed][:1]:
             read(name)
         files = [listed[path] for path in select({path: file.size for path, file in listed.items()}, read, label)]
-        for name in weights(listed)[:1]:
+        for name in weights(listed, label)[:1]:
             source.probe(self.entry.commit, listed[name])
         for file in files:
             if not file.has_hash:

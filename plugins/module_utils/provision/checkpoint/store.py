@@ -196,7 +196,7 @@ class Entry:
         """Say so if somebody added weights, which the engine could load in place of the verified ones."""
         known = {file.path for file in files}
         names = set(os.listdir(self.path)) if self.path.is_dir() else set()
-        added = [name for name in weights(names | known) if name not in known]
+        added = [name for name in weights(names | known, self.repo) if name not in known]
         return f"{self.path / added[0]} is not part of {self.identity}. Move it away." if added else None
 
     def twins(self) -> dict[str, Path]:

@@ -95,3 +95,25 @@ def test_a_folder_that_is_not_there(store):
 def test_a_folder_that_the_service_cannot_enter(model, tmp_path):
     tmp_path.chmod(0o700)
     assert "has mode 700" in api.unreadable(model, "no-such-account")
+
+
+HUB_FORMAT = ["model.safetensors.index.json", "model-00001-of-00001.safetensors"]
+NATIVE_FORMAT = ["consolidated.safetensors.index.json", "consolidated-00001-of-00001.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("name", "present", "kept"),
+    [
+        ("mistralai/Mistral-Small-4-119B", HUB_FORMAT + NATIVE_FORMAT, NATIVE_FORMAT),
+        ("/srv/Leanstral", HUB_FORMAT + NATIVE_FORMAT, NATIVE_FORMAT),
+        ("mistralai/Mistral-Small-3.2-24B", HUB_FORMAT + NATIVE_FORMAT, HUB_FORMAT),
+        ("org/stale-index", HUB_FORMAT[:1] + NATIVE_FORMAT, NATIVE_FORMAT),
+        ("org/Mistral-Small-4-converted", HUB_FORMAT, HUB_FORMAT),
+    ],
+)
+def test_of_mistrals_two_formats_the_one_that_sglang_loads_is_kept(name, present, kept):
+    def index(path):
+        return json.dumps({"weight_map": {"w": path.partition(".")[0] + "-00001-of-00001.safetensors"}}).encode()
+
+    sizes = dict.fromkeys(["config.json", "params.json", *present], 1000)
+    assert select(sizes, index, name) == sorted(["config.json", "params.json", *kept])
