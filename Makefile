@@ -6,7 +6,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision witness pooling gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision witness pooling parsers gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -62,6 +62,9 @@ witness: setup ## Record a real model's token ids and forced calls, as the gates
 pooling: setup ## Record real embedding and rerank models' replies to their gates; PYTHON_WITH_SGLANG= as above
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.pooling.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_pooling_recorded.py
+
+parsers: setup ## Try the choice of parsers on real SGLang; PYTHON_WITH_SGLANG= as above
+	@HEARTH_PYTHON_WITH_SGLANG="$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))" $(PY) -m pytest -q tests/parsers
 
 gpu: setup ## The main job on the idle GPU host of INVENTORY=; ONLY="install again" picks stages
 	@INVENTORY="$(INVENTORY)" ONLY="$(ONLY)" OPTIONS="$(OPTIONS)" $(PY) -m pytest -v --tb=short tests/gpu

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from .advice import Advice
 from .description import Description
 from .specs import EngineSpec
 
@@ -27,6 +28,7 @@ class _Later(TypedDict, total=False):
     spec: EngineSpec  # what it was made from
     flags: dict[str, Any]  # read from its help, until it has a description
     description: Description  # read it with description_of
+    advice: dict[str, Advice]  # on each model that it was asked about
 
 
 class Build(_OfAnImage, _FromSource, _Later):

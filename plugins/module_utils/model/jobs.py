@@ -36,6 +36,8 @@ class CheckJob(TypedDict):
     kind: Literal["check"]
     label: str
     pinned: list[str]  # the releases
+    checked: str  # the services that go through SGLang's own checks
+    advised: str  # those on whose model the build is asked for advice
 
 
 Job = Union[BuildJob, CheckpointJob, RehearsalJob, CheckJob]

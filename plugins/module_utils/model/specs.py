@@ -96,6 +96,7 @@ class ServiceSpec(TypedDict):
     draft: CheckpointSpec | None
     adapters: dict[str, CheckpointSpec]  # by name; `aliases` has these names too
     args: dict[str, Any]  # as written: flag without dashes -> boolean, scalar, list (several words) or dict (JSON)
+    unnamed_parsers: list[str]  # the flags that no layer sets or takes out, so that the host chooses their values
     files: dict[str, TextFile]  # flag -> a file whose path on the host becomes the flag's value
     env: dict[str, str]
     carried_env: list[str]  # those that a recipe set for another engine; a build that has removed one goes without

@@ -38,6 +38,16 @@ def name_in(entry: Any) -> str:
         raise HearthError(f"SGLang cannot read {entry!r}. Name the adapter under `adapters` instead.") from None
 
 
+def place_in(entry: Any) -> Any:
+    """The folder or the repository of one entry; None if that cannot be read."""
+    if isinstance(entry, str) and not entry.lstrip().startswith("{"):
+        return entry.strip().split("=", 1)[-1]
+    try:
+        return (json.loads(entry) if isinstance(entry, str) else entry)["lora_path"]
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
 def loading(args: Mapping[str, Any], paths: Mapping[str, str]) -> dict[str, list[Any]]:
     """The flags that load these adapters, by name, as well as those that `args` names."""
     ours = [f"{name}={path}" for name, path in paths.items()]

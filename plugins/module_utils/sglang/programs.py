@@ -61,6 +61,22 @@ def questions_source() -> str:
     return (pkgutil.get_data(questions.__name__, "questions.py") or b"").decode()
 
 
+def trial_source() -> str:
+    """The text of the program that gives advice on a model."""
+    from . import parser_trial
+
+    return (pkgutil.get_data(parser_trial.__name__, "parser_trial.py") or b"").decode()
+
+
+def trial_question(flags: Mapping[str, Any], repo: str | None, cards: list[str]) -> dict[str, Any]:
+    """What that program reads. `flags` are the engine's."""
+    from .questions import ANSWER
+
+    wanted = (reserved.MODEL, reserved.TOKENIZER, reserved.TEMPLATE, *reserved.PROMPT_OPTIONS)
+    given = {flag: flags[flag] for flag in wanted if flag in flags}
+    return {"prefix": ANSWER, "flags": given, "repo": repo, "cards": cards}
+
+
 def description_in(output: str) -> Description:
     """From what that program printed for `describe`."""
     from .questions import answer_in

@@ -22,6 +22,9 @@ TRUST = "trust-remote-code"
 TOKENIZER = "tokenizer-path"
 TEMPLATE = "chat-template"
 TOOL_PARSER = "tool-call-parser"
+PARSERS = (TOOL_PARSER, "reasoning-parser")
+# Beside TEMPLATE and TOKENIZER, the flags that bear on a prompt.
+PROMPT_OPTIONS = (TRUST, "tokenizer-mode", "hf-chat-template-name", "default-chat-template-kwargs")
 MEDIA_LIMITS = "limit-mm-data-per-request"
 SPECULATION = "speculative-algorithm"
 ADAPTER_PATHS = "lora-paths"
@@ -61,6 +64,15 @@ REFUSED = {
     **dict.fromkeys(KEYS, _ROUTERS_KEYS),
     **dict.fromkeys(NODES, "It follows from the service's `nodes`. List the hosts there."),
 }
+_ON_THE_HOST = "Put it on the host, and give its absolute path."
+# A flag that also takes the name of a repository -> what to do instead.
+FROM_THE_HUB = {
+    TOKENIZER: f"Remove the flag to use the model's own tokenizer. For another: {_ON_THE_HOST.lower()}",
+    ADAPTER_PATHS: "Name it under `adapters`, which downloads and pins it.",
+    "speculative-token-map": _ON_THE_HOST,
+    "uno-lora-path": _ON_THE_HOST,
+}
+HUB_VARIABLES = {"HF_HUB_OFFLINE", "HF_HOME", "HF_HUB_CACHE"}
 _LOCAL_FILES = "Callers cannot name files of the host. Serve those over HTTP, and name that host in `media_hosts`."
 # A flag that the shield overrules -> what to do instead.
 OVERRULED = {

@@ -15,7 +15,19 @@ from ...module_utils.model.specs import CheckpointSpec, Needs, ServiceSpec, no_s
 from ...module_utils.sglang import reserved
 from ...module_utils.sglang.resolved.settings import SETTINGS
 from ...module_utils.sglang.sleep import FLAGS as STANDBY_FLAGS
-from . import arguments, checkpoints, engines, environment, exposure, kinds, names, placement, recipes, values
+from . import (
+    arguments,
+    checkpoints,
+    engines,
+    environment,
+    exposure,
+    hub_flags,
+    kinds,
+    names,
+    placement,
+    recipes,
+    values,
+)
 from .flag_check import FlagCheck
 from .layers import HINTS, SERVICE_KEYS, Layer, overlay, topmost
 from .problems import Problems
@@ -86,6 +98,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "draft": checkpoints.draft(layers),
         "adapters": checkpoints.adapters(layers),
         "args": args,
+        "unnamed_parsers": _unnamed_parsers(layers),
         "files": files,
         "env": env,
         "carried_env": environment.carried(layers, env),
@@ -104,6 +117,7 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
         "ignore_fit": topmost(layers, "ignore_fit", values.boolean, False),
         "standby": topmost(layers, "standby", values.boolean, False),
     }
+    hub_flags.settle(spec, problems)
     exposure.settle_trust(spec, layers)
     if spec["gpu_share"] and device == "cpu":
         problems.error("gpu_share", "This service runs on the CPU. Remove gpu_share, or set `device: cuda`.")
@@ -127,6 +141,11 @@ def build(name: str, layers: list[Layer], nodes: list[str], site: Site) -> tuple
             spec["peers"] = [str(site.address_of(node)) for node in nodes]
             args.update(zip(reserved.NODES, (len(nodes), cluster["rank"], cluster["address"])))
     return spec, check
+
+
+def _unnamed_parsers(layers: Sequence[Layer]) -> list[str]:
+    """One that a layer sets to null is named too: the service is to have none."""
+    return [flag for flag in reserved.PARSERS if not any(flag in layer.data["args"] for layer in layers)]
 
 
 def _device(value: Any) -> str:

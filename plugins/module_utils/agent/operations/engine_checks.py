@@ -1,7 +1,8 @@
 """SGLang's own checks of releases that have never run, before anything is stopped for them.
 
 Each runs in its build's interpreter, with the flags, variables, account and sandbox of its unit. It needs no weights
-and no free card. Only a refusal by SGLang stops the run.
+and no free card. Only a refusal by SGLang stops the run. Meanwhile, and in the same way, a build is asked for its
+advice on a model that is new to it.
 """
 
 from __future__ import annotations
@@ -9,24 +10,29 @@ from __future__ import annotations
 import json
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.files import make_folder, write_atomic
 from ...base.system.secrets import hide
+from ...model.advice import Advice
 from ...model.findings import error
 from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import Checkpoint, StoredRelease
+from ...provision.build import asking
 from ...provision.preflight.checks import excuse
 from ...serving.release.binding import Binding, Candidate
 from ...serving.release.difference import differences, settings
 from ...serving.release.render import engine_flags, render
 from ...serving.release.unit import sandbox
+from ...serving.reports import advice
 from ...sglang import programs, questions
 from ...sglang.flags import to_argv
 from ...sglang.hicache.tier import STORAGE_DIR
@@ -36,12 +42,19 @@ AT_ONCE = 4  # each takes a gigabyte or so of the host's memory
 PORT = 30000  # nothing listens
 
 
-def check(machine: Machine, inventory: Inventory, binding: Binding, candidates: list[Candidate]) -> list[str]:
+def check(
+    machine: Machine, inventory: Inventory, binding: Binding, candidates: list[Candidate], unadvised: list[Candidate]
+) -> list[str]:
     """Raises HearthError with every refusal. Returns a warning for each release that could not be judged."""
     if known := _known_mistakes(binding, candidates):  # for which we have better advice than SGLang's parser has
         raise _refusal(known)
     with ThreadPoolExecutor(min(AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
-        answers = list(pool.map(partial(_answer, machine, inventory), candidates))
+        # Until a build's files are recorded, the age of its record is what shows an edit.
+        askable = [each for each in unadvised if each.build and binding.integrity(each).recorded]
+        once = {(each.build_id, each.parsers.key): each for each in askable}
+        advised = pool.map(partial(_take_advice, machine, inventory), once.values())
+        answers = list(pool.map(partial(_verdict, machine, inventory), candidates))
+        list(advised)
     refusals, warnings = [], []
     for candidate, answer in zip(candidates, answers):
         verdict, _space, reason = answer.partition(" ")
@@ -80,16 +93,59 @@ def _refusal(messages: list[str]) -> HearthError:
     return HearthError(f"The engine would not start. Nothing that serves was touched.{listed}")
 
 
-def _answer(machine: Machine, inventory: Inventory, candidate: Candidate) -> str:
-    """As questions.check gives it, without secrets."""
+def news(machine: Machine, before: Binding, after: Binding) -> list[str]:
+    """What the plan could not say, because the builds had not been asked yet."""
+    facts = machine.cards.facts(probe=False, holders=False)
+    lines = []
+    for old, new in zip(before.candidates, after.candidates):
+        if old.parsers.advice != new.parsers.advice:
+            for each in advice.named(new, [*new.parsers.findings, *new.parsers.lacks]):
+                lines.append(f"{'Note' if each['level'] == 'info' else 'WARNING'}: {each['message']}")
+            lines += advice.verified_command(new, facts)
+    return lines
+
+
+class _Question(NamedTuple):
+    name: str
+    program: list[str]  # the interpreter's arguments
+    given: Callable[[dict[str, Any]], Any]  # its input, from the engine's flags
+
+
+def _verdict(machine: Machine, inventory: Inventory, candidate: Candidate) -> str:
+    """As questions.check gives it."""
+    question = _Question("checks", ["-c", programs.questions_source(), "check"], to_argv)
+    try:
+        verdict, _space, reason = _answer(machine, inventory, candidate, question).partition(" ")
+    except HearthError as failure:
+        verdict, reason = questions.UNASKED, str(failure)
+    return f"{verdict} {hide(reason, candidate.identity.secrets['texts'])}"
+
+
+def _take_advice(machine: Machine, inventory: Inventory, candidate: Candidate) -> None:
+    """Keep the answer in the build's record, or why there was none."""
+    cards = sorted({gpu["name"] for gpu in machine.cards.facts(probe=False, holders=False)["gpus"]})
+    given = partial(programs.trial_question, repo=candidate.service["checkpoint"].get("repo"), cards=cards)
+    question = _Question("advice", ["-c", programs.trial_source()], given)
+    try:
+        found: Advice = json.loads(_answer(machine, inventory, candidate, question))
+    except (HearthError, ValueError) as failure:
+        found = Advice(failure=str(failure))
+    if "failure" in found:
+        found["failure"] = hide(found["failure"], candidate.identity.secrets["texts"])
+    asking.keep_advice(machine.layout, candidate.build_id, candidate.parsers.key, found)
+
+
+def _answer(machine: Machine, inventory: Inventory, candidate: Candidate, question: _Question) -> str:
+    """Raises HearthError if there is none."""
     if candidate.build is None:
-        return f"{questions.UNASKED} Its engine is not built yet."
-    scratch = machine.layout.run / "checks" / candidate.identity.id
+        raise HearthError("Its engine is not built yet.")
+    scratch = machine.layout.run / question.name / candidate.identity.id
     try:
         shutil.rmtree(scratch, ignore_errors=True)
-        return _ask(machine, _with_files_at_hand(machine, inventory, candidate, make_folder(scratch)), scratch)
-    except (HearthError, OSError) as failure:
-        return f"{questions.UNASKED} {hide(str(failure), candidate.identity.secrets['texts'])}"
+        at_hand = _with_files_at_hand(machine, inventory, candidate, make_folder(scratch))
+        return _ask(machine, at_hand, scratch, question)
+    except OSError as failure:
+        raise HearthError(str(failure)) from failure
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -106,7 +162,7 @@ def _with_files_at_hand(machine: Machine, inventory: Inventory, candidate: Candi
     return replace(candidate, identity=replace(candidate.identity, checkpoints=checkpoints))
 
 
-def _ask(machine: Machine, candidate: Candidate, scratch: Path) -> str:
+def _ask(machine: Machine, candidate: Candidate, scratch: Path, question: _Question) -> str:
     """The release's files are under `scratch`. Its flags go by standard input, since they can hold secrets."""
     layout = replace(machine.layout, state=scratch, units=scratch)
     own_tier = replace(candidate.identity, env={**candidate.identity.env, STORAGE_DIR: str(scratch / "kv")})
@@ -115,17 +171,18 @@ def _ask(machine: Machine, candidate: Candidate, scratch: Path) -> str:
     for path, file in release.files.items():
         machine.disk.write(Path(path), file["content"], file["mode"], file["group"])
     machine.servers.make_caches(release)
-    write_atomic(scratch / "flags.json", json.dumps(to_argv(engine_flags(folder, candidate, PORT))), 0o600)
+    write_atomic(scratch / "flags.json", json.dumps(question.given(engine_flags(folder, candidate, PORT))), 0o600)
     write_atomic(scratch / "output", "", 0o600)
     options = [f"--property={line}" for line in _properties(machine, release, folder, scratch)]
-    program = [word.replace("$", "$$") for word in (*release.python, "-c", programs.questions_source(), "check")]
-    described = f"--description=SGLang's checks of {release.id}"
+    program = [word.replace("$", "$$") for word in (*release.python, *question.program)]
+    described = f"--description=SGLang's {question.name} for {release.id}"
     done = run(["systemd-run", "--quiet", "--collect", described, *options, "--", *program], LIMIT + 60, check=False)
     output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
     last_line = "".join((output.strip() or done.stderr.strip()).splitlines()[-1:])
-    answer = questions.answer_in(output) or f"{questions.UNASKED} They ended with no answer: {last_line}"
-    verdict, _space, reason = answer.partition(" ")
-    return f"{verdict} {hide(reason, [release.key, *release.secrets['texts']])}"
+    answer = questions.answer_in(output)
+    if answer is None:
+        raise HearthError(hide(f"They ended with no answer: {last_line}", [release.key]))
+    return answer.replace(release.key, "***")
 
 
 def _properties(machine: Machine, release: StoredRelease, folder: Path, scratch: Path) -> list[str]:

@@ -49,9 +49,15 @@ def needed(machine: Machine, inventory: Inventory, binding: Binding) -> dict[str
         jobs += _checkpoint_jobs(inventory, candidate)
         if _can_be_rehearsed(candidate) and inventory["config"]["rehearse"]:
             jobs.append(RehearsalJob(kind="rehearsal", label=candidate.service["name"], pinned=candidate.identity.id))
-    if unproven:
-        label = ", ".join(dict.fromkeys(each.service["name"] for each in unproven))
-        jobs.append(CheckJob(kind="check", label=label, pinned=[each.identity.id for each in unproven]))
+    unadvised = _unadvised(inventory, binding, unproven)
+    if unproven or unadvised:
+        both = [*unproven, *unadvised]
+        pinned = list(dict.fromkeys(each.identity.id for each in both))
+        jobs.append(
+            CheckJob(
+                kind="check", label=_names(both), pinned=pinned, checked=_names(unproven), advised=_names(unadvised)
+            )
+        )
     return {f"{job['kind']}-{digest(job['pinned'])}": job for job in jobs}
 
 
@@ -101,6 +107,21 @@ def _unproven(machine: Machine, binding: Binding) -> list[Candidate]:
         if each.service["state"] == "started" and not has_run:
             unproven[name] = each
     return list(unproven.values())
+
+
+def _unadvised(inventory: Inventory, binding: Binding, unproven: list[Candidate]) -> list[Candidate]:
+    """Those whose build has not said which parsers fit. One that failed to is asked again only on an occasion."""
+    found = []
+    for each in binding.candidates:
+        advice = each.parsers.advice
+        again = advice and "failure" in advice and (each in unproven or inventory["update_pins"])
+        if each.parsers.key and (advice is None or again):
+            found.append(each)
+    return found
+
+
+def _names(candidates: list[Candidate]) -> str:
+    return ", ".join(dict.fromkeys(each.service["name"] for each in candidates))
 
 
 def _is_to_be_asked(candidate: Candidate, unproven: bool) -> bool:
@@ -219,12 +240,18 @@ def _download(machine: Machine, job: CheckpointJob, order: _Order, progress: Pro
 
 
 def _check(machine: Machine, job: CheckJob, order: _Order, progress: Progress) -> JobStatus:
-    from .engine_checks import check
+    from . import engine_checks
 
-    progress("running SGLang's own checks")
-    binding = _bind(machine, order["inventory"])
-    warnings = check(machine, order["inventory"], binding, _unproven(machine, binding))
-    return JobStatus(verdict="nothing is refused" if warnings else "SGLang's own checks passed", lines=warnings)
+    inventory = order["inventory"]
+    binding = _bind(machine, inventory)
+    unproven = _unproven(machine, binding)
+    unadvised = _unadvised(inventory, binding, unproven)
+    progress("running SGLang's own checks" if unproven else "trying SGLang's parsers")
+    warnings = engine_checks.check(machine, inventory, binding, unproven, unadvised)
+    verdict = "nothing is refused" if warnings or not unproven else "SGLang's own checks passed"
+    if unadvised:
+        warnings += engine_checks.news(machine, binding, _bind(machine, inventory))
+    return JobStatus(verdict=verdict, lines=warnings)
 
 
 def _rehearse(machine: Machine, job: RehearsalJob, order: _Order, progress: Progress) -> JobStatus:

@@ -29,6 +29,7 @@ from ...serving.change.model import GUARD
 from ...serving.generation import past
 from ...serving.generation.state import releases_of, routes_of
 from ...serving.opening.proposal import Proposal
+from ...serving.reports import advice
 from ...serving.reports.generations import as_text, restart_notices
 from ...serving.reports.overview import overview
 from ...sglang.hicache.disk import still_needed
@@ -64,7 +65,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         findings.append(warning("empty", note))
 
     todo = jobs.needed(machine, inventory, proposal.binding)
-    unproven = [name for job in todo.values() if job["kind"] == "check" for name in job["pinned"]]
+    checking = [job for job in todo.values() if job["kind"] == "check"]
     on_toolkit = any(each.cuda_home for each in proposal.binding.candidates)
     host_steps = _host_steps(machine, inventory)
     router_step, router_notices = router.planned(layout, settings["router"])
@@ -75,12 +76,17 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
         "host": bool(host_steps),
         "router": router_step is not None,
         "jobs": any(job["kind"] != "check" for job in todo.values()),
-        "checks": any(name in starts for name in unproven),
+        "checks": any(job["advised"] or set(job["pinned"]).intersection(starts) for job in checking),
         "change": (proposal.changes or load_change(machine) is not None) and not waits,
     }
     if work["driver"]:
         findings += driver.check(settings["nvidia_driver"], proposal.facts)
     sums, disk = _weigh(proposal, todo, findings)
+    for each in proposal.binding.candidates:
+        findings += advice.named(each, each.parsers.lacks)
+        if proposal.is_new(each):
+            findings += advice.named(each, each.parsers.findings)
+            sums += advice.verified_command(each, proposal.facts)
     if work["cuda"]:
         disk.update(cuda.disk_needed(layout, settings["cuda"]))
     findings += _preflight(proposal, work, disk, bool(starts))
@@ -202,7 +208,8 @@ def _weigh(proposal: Proposal, todo: dict[str, Job], findings: list[Finding]) ->
                 continue
             disk.update(estimate["missing"])
             if each in new:
-                findings += estimate["findings"] + (each.sizing.findings(estimate) if each.sizing else [])
+                findings += proposal.with_way_out(each, estimate["findings"])
+                findings += each.sizing.findings(estimate) if each.sizing else []
                 lines += (
                     [f"Memory for {name}:", *(f"  {line}" for line in estimate["lines"])] if estimate["lines"] else []
                 )
@@ -295,7 +302,10 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Job]) -> tuple[list[st
         elif job["kind"] == "rehearsal":
             steps.append(f"Meanwhile, if its cards are free, rehearse {job['label']} with dummy weights")
         elif work["checks"]:
-            steps.append(f"Put {job['label']} through SGLang's own checks")
+            if job["advised"]:
+                steps.append(f"Try SGLang's parsers on the chat template of {job['advised']}")
+            if job["checked"]:
+                steps.append(f"Put {job['checked']} through SGLang's own checks")
     notices: list[str] = []
     if work["change"]:
         if proposal.adopts:

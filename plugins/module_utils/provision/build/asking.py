@@ -1,4 +1,4 @@
-"""Asking a finished build for the description that it lacks. Nothing else of it changes, so nothing restarts."""
+"""Adding to a finished build's record what it says when asked. Nothing else of it changes, so nothing restarts."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from ...base.files import write_record
 from ...base.layout import Layout
+from ...model.advice import Advice
 from . import store
 from .image import Runtime
 from .probe import Probe
@@ -30,3 +31,11 @@ def ask(layout: Layout, build_id: str, settings: Mapping[str, Any]) -> bool:
             record.pop("flags", None)
         write_record(Path(record["path"]) / store.RECORD, {**record, "description": description})
     return True
+
+
+def keep_advice(layout: Layout, build_id: str, key: str, advice: Advice) -> None:
+    with store.building(layout):
+        record = store.finished(layout, build_id)
+        if record is not None:
+            record["advice"] = {**record.get("advice", {}), key: advice}
+            write_record(Path(record["path"]) / store.RECORD, record)

@@ -55,6 +55,9 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
         if replaced:  # its record stays until ours takes its place, or the guard would not clear up after it
             attempt.close_abandoned(machine, replaced.attempt, f"A later run ({run}) replaced it.")
         record = attempt.new_attempt(machine, "promotion", caller, target, target["parent"], releases)
+        for candidate in filter(proposal.is_new, proposal.binding.candidates):
+            warnings = [each["message"] for each in candidate.parsers.findings if each["level"] == "warning"]
+            attempt.entry(record, candidate.identity.id)["notes"] += warnings
         if proposal.options.get("accept_slower"):
             record["accept_slower"] = proposal.options["accept_slower"]
         change = Change(run, "promotion", target, proposal.plan.steps, record, idle_gpus=proposal.binding.idle_gpus)

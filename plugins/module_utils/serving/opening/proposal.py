@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from ...base.errors import HearthError
 from ...base.progress import human_bytes
+from ...model.checkpoint import CheckpointContents
 from ...model.findings import error
 from ...model.fit import Needed
 from ...model.gpus import Card, GpuFacts
@@ -14,7 +15,7 @@ from ...model.machine import Machine
 from ...model.plan import Claim, releases_with
 from ...model.protocol import Inventory
 from ...model.release import Named, StoredRelease, claim_of, has_no_callers
-from ...model.specs import Finding
+from ...model.specs import Finding, ServiceSpec
 from ...provision.cuda import api as cuda
 from ..change import damage
 from ..change.model import Change
@@ -33,6 +34,13 @@ from ..release.store import drifted_files, observed
 from ..reports.outage import endings, interruptions
 from ..reports.standby import planned_standby
 from .consent import Consent
+
+
+def _versioned(candidate: Candidate) -> ServiceSpec:
+    """Its service with SGLang's version, which an image or a branch tells once it is built."""
+    if candidate.build and "version" not in candidate.engine:
+        return {**candidate.service, "engine": {"version": candidate.build["version"]}}
+    return candidate.service
 
 
 class Proposal:
@@ -217,19 +225,36 @@ class Proposal:
         """Whether it fits its cards, if so many bytes of each are taken."""
         from ...sglang.fit import api as fit
 
-        store = self.machine.layout.checkpoints
-        settings = self.inventory["settings"]["checkpoint"]
-        contents, missing = {}, {}
-        for role, checkpoint in candidate.checkpoints.items():
-            contents[role] = self.machine.checkpoints.describe(checkpoint["spec"], store, settings)
-            missing[checkpoint["path"]] = contents[role]["missing_bytes"]
+        contents = self._contents(candidate)
+        missing = {each["path"]: contents[role]["missing_bytes"] for role, each in candidate.checkpoints.items()}
         cards = self.cards_of(candidate.identity)
         if taken:
             cards = [{**gpu, "memory_total": max(gpu["memory_total"] - taken, 1)} for gpu in cards]
-        service = candidate.service.copy()
-        if candidate.build and "version" not in candidate.engine:  # an image or a branch tells it once built
-            service["engine"] = {"version": candidate.build["version"]}
-        return {**fit.estimate(service, contents["model"], cards, contents.get("draft")), "missing": missing}
+        return {
+            **fit.estimate(_versioned(candidate), contents["model"], cards, contents.get("draft")),
+            "missing": missing,
+        }
+
+    def _contents(self, candidate: Candidate) -> dict[str, CheckpointContents]:
+        store, settings = self.machine.layout.checkpoints, self.inventory["settings"]["checkpoint"]
+        describe = self.machine.checkpoints.describe
+        return {role: describe(each["spec"], store, settings) for role, each in candidate.checkpoints.items()}
+
+    def with_way_out(self, candidate: Candidate, findings: list[Finding]) -> list[Finding]:
+        """The findings of its estimate. If any refuses it, the last of those gives the nearest layout that starts."""
+        from ...sglang.fit import nearest
+
+        refusals = [each for each in findings if each["level"] == "error"]
+        if not refusals:
+            return findings
+        claimed = set(self.binding.idle_gpus)
+        for name in [member["release"] for member in started(self.target).values()]:
+            claimed.update(self.snapshot.releases[name].gpus)
+        spare = [gpu for gpu in self.facts["gpus"] if gpu["uuid"] not in claimed]
+        contents, own = self._contents(candidate), self.cards_of(candidate.identity)
+        way_out = nearest.advice(_versioned(candidate), contents["model"], own, spare, contents.get("draft"))
+        refusals[-1]["message"] = f"{refusals[-1]['message']} {way_out}".rstrip()
+        return findings
 
     def objections(self) -> list[Finding]:
         """What the operator must fix or allow before the plan may run."""

@@ -21,11 +21,12 @@ from ...provision.build.identity import is_pinned
 from ...provision.gpu import select
 from ...sglang import adapters
 from ...sglang.resolved.parallelism import with_tp_size
-from . import cache_size, spelling
+from . import cache_size, parsers, spelling
 from .adapters import ROLE
 from .difference import summarise_build
 from .folders import checkpoint_of
 from .matching import Matcher, meeting_at
+from .parsers import Choice
 from .store import load_releases
 
 
@@ -40,6 +41,7 @@ class Candidate:
     identity: Identity
     sizing: cache_size.Sizing | None
     objections: list[Finding] = field(default_factory=list)  # what its build's description says against it
+    parsers: Choice = field(default_factory=Choice)
 
 
 class Binding:
@@ -61,8 +63,11 @@ class Binding:
         self._settings = asked["settings"]
         self._facts = facts
         self._refresh = asked["update_pins"]
-        self._matcher = Matcher(load_releases(machine), serving)
+        stored = load_releases(machine)
+        self._matcher = Matcher(stored, serving)
+        self._serving = [stored[name] for name in serving if name in stored]
         self._known = {} if self._refresh else dict(pins)
+        self._own_pins = pins
         self._known.update(asked["pins"])
         self.pins = pins_of(asked["wanted"]["supplied"])
         self.kept_pins: dict[str, str] = {}  # those that a running service relies on, and the fleet must follow
@@ -114,13 +119,17 @@ class Binding:
             service = sizing.service
         used = {role: checkpoint_of(machine, each) for role, each in found.items()}
         wanted = Identity.of(service, gpus, build_id, used, cuda_home)
+        choice = self._parsers(service, wanted, build)
+        if choice.flags:
+            service = spelling.spelt_for(build, {**service, "args": {**service["args"], **choice.flags}})
+            wanted = Identity.of(service, gpus, build_id, used, cuda_home)
         if service["cluster"] and not service["own_rendezvous_port"]:
             address = self._rendezvous(service["cluster"], wanted, build)
             service = cast(ServiceSpec, {**service, **meeting_at(address, service["cluster"], service["args"])})
             wanted = Identity.of(service, gpus, build_id, used, cuda_home)
         identity = self._matcher.ours(wanted, build)
         identity.engine.update(summarise_build(engine, build))
-        candidate = Candidate(service, engine, build_id, build, found, cuda_home, identity, sizing)
+        candidate = Candidate(service, engine, build_id, build, found, cuda_home, identity, sizing, parsers=choice)
         if build:
             if service["state"] == "started":
                 self._judge(service, build)
@@ -135,6 +144,16 @@ class Binding:
         for name, spec in service["adapters"].items():
             found[ROLE + name] = self._checkpoint(spec)
         return found
+
+    def _parsers(self, service: ServiceSpec, wanted: Identity, build: Build | None) -> Choice:
+        unnamed = service.get("unnamed_parsers", [])
+        pins = {**self._own_pins, **self._known}
+        choice = parsers.choose(wanted, unnamed, build, pins, self._serving)
+        if self._refresh and "parsers" in (choice.advice or {}):
+            choice = parsers.choose(wanted, unnamed, build, {}, ())
+        self.pins.update(choice.pins)
+        self.kept_pins.update(dict.fromkeys(choice.kept_empty, ""))
+        return choice
 
     def _judge(self, service: ServiceSpec, build: Build) -> None:
         """Say what the controller could not, since it did not know this build."""

@@ -55,7 +55,7 @@ class _Sum:
         known: list[Any] = [gpu["compute_capability"] for gpu in gpus if gpu.get("compute_capability")]
         self.capability = min(map(float, known or [(service.get("needs") or {}).get("compute_capability") or 0]))
         self.unit = "rank" if service.get("device") == "cpu" else "GPU"
-        self.problems: list[Problem] = []
+        self.problems = list(limits.of_format(described, self.flags))
         self.lines: list[str] = []
         self.figures = Figures(
             weights_per_gpu=0,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..model_files import FORMATS
 from .flags import Flags
 from .model import Model
 
@@ -53,5 +55,18 @@ def of_context(model: Model, context: int, env: Mapping[str, Any]) -> Iterator[P
             "fit-context-native",
             f"context-length {context} is beyond the model's own {model.native_context}, so SGLang will not start. "
             f'Lower it, or set {LONGER_CONTEXT}: "1" in env and test retrieval at that length.',
+            True,
+        )
+
+
+def of_format(described: Mapping[str, Any], flags: Flags) -> Iterator[Problem]:
+    """Of a repository with two formats, only the one that SGLang chooses by itself is downloaded."""
+    asked = flags.text("load-format")
+    paths = [file["path"] for file in described.get("files", ())]
+    if asked in FORMATS and paths and not fnmatch.filter(paths, FORMATS[asked]):
+        yield Problem(
+            "fit-format",
+            f"load-format {asked} reads {FORMATS[asked]}, and the checkpoint is kept in the format that SGLang chooses "
+            "by itself. Remove the flag.",
             True,
         )

@@ -42,11 +42,11 @@ def test_a_service_changes_or_drops_its_recipes_adapters(inventory):
 
 
 def test_lora_paths_keeps_its_flags_and_gains_aliases_and_the_gate(inventory):
-    keys = "args: {lora-paths: [sql=/a, org/b, {lora_name: c, lora_path: /c, pinned: true}]}"
+    keys = "args: {lora-paths: [sql=/a, b=/b, {lora_name: c, lora_path: /c, pinned: true}]}"
     wanted = inventory.wanted(inventory.one(keys))
     (spec,) = wanted["services"]
-    assert spec["aliases"] == ["c", "org/b", "primary", "sql"]
-    assert spec["gates"]["adapters"]["names"] == ["c", "org/b", "sql"]
+    assert spec["aliases"] == ["b", "c", "primary", "sql"]
+    assert spec["gates"]["adapters"]["names"] == ["b", "c", "sql"]
     assert set(spec["args"]) == {"lora-paths", *inventory.service()["args"]}  # so the release's id stays
     assert any("neither pinned nor verified" in note for note in wanted["notes"])
 

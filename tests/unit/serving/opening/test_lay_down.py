@@ -141,8 +141,11 @@ def test_a_build_is_asked_and_a_release_is_checked_only_while_there_is_something
     machine.build = BUILD
     lay(machine)
     note_observed(machine, *load_releases(machine), {"start_seconds": 1})
-    assert kinds() == ["build"]
-    assert kinds(description=answered) == kinds(description=failed) == []
+    assert kinds(description=answered) == ["check"]  # for the build's advice on its model
+    key = Proposal(machine, "r", ASKED, FACTS, None).binding.candidates[0].parsers.key
+    for advice in ({key: {"parsers": {}}}, {key: {"failure": "why"}}):
+        assert kinds(advice=advice) == ["build"]
+        assert kinds(description=answered, advice=advice) == kinds(description=failed, advice=advice) == []
 
 
 def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
@@ -151,7 +154,7 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
     binding = Proposal(machine, "r", asked, FACTS, None).binding
     monkeypatch.setattr(engine_checks, "_answer", lambda *_: "refused Odd pages.")
     with pytest.raises(HearthError, match=r"chat \(--page-size 1 -> 3\): SGLang 0.5.23 says: Odd pages."):
-        engine_checks.check(machine, asked, binding, binding.candidates[1:])
+        engine_checks.check(machine, asked, binding, binding.candidates[1:], [])
 
 
 def test_an_engine_that_is_not_built_yet_is_no_error(machine):
