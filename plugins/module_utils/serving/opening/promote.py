@@ -8,7 +8,7 @@ from ...model.machine import Machine
 from ...model.plan import Step
 from ...model.protocol import Approve, Caller, Opened, Promote
 from ...model.release import AdoptedServer
-from ..change import attempt, checks, damage
+from ..change import attempt, checks, damage, references
 from ..change.lease import host_lock, load_change, save_change, take_over
 from ..change.model import Change
 from ..change.rollback_mark import require_no_rollback_since, require_not_ended
@@ -16,7 +16,7 @@ from ..change.routing import reroute
 from ..generation import history
 from ..generation.ledger import Ledger
 from ..generation.pins import keep_texts
-from ..generation.state import load_state, releases_of, save_state
+from ..generation.state import load_state, releases_of, save_state, started
 from ..release.store import load_releases, repair_files, save_release
 from .lay_down import render_all, revise, store_all, unstored
 from .proposal import Proposal
@@ -45,6 +45,8 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
         releases = load_releases(machine)
         for name in releases_of(target):
             lines += repair_files(machine, releases[name])
+        for name, member in started(target).items():
+            lines += references.measure_live(machine, state.current, name, member)
         state.gpu_pins = proposal.binding.gpu_pins
         keep_texts(state, request.inventory["wanted"]["supplied"])
         history.open_promotion(state, target, run, request.after)
@@ -60,6 +62,8 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
             attempt.entry(record, candidate.identity.id)["notes"] += warnings
         if proposal.options.get("accept_slower"):
             record["accept_slower"] = proposal.options["accept_slower"]
+        if proposal.options.get("accept_shift"):
+            record["accept_shift"] = proposal.options["accept_shift"]
         change = Change(run, "promotion", target, proposal.plan.steps, record, idle_gpus=proposal.binding.idle_gpus)
         change.approval_expiry = proposal.options["approval_expiry"]
         attempt.keep_unfinished(machine, record)

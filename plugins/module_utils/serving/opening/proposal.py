@@ -17,7 +17,7 @@ from ...model.protocol import Inventory
 from ...model.release import Named, StoredRelease, claim_of, has_no_callers
 from ...model.specs import Finding, ServiceSpec
 from ...provision.cuda import api as cuda
-from ..change import damage
+from ..change import damage, references
 from ..change.model import Change
 from ..change.planning import Plan, plan_change
 from ..change.snapshot import Snapshot
@@ -96,15 +96,17 @@ class Proposal:
 
     def _proven(self) -> Generation:
         """The generation whose proofs stand. To accept a fall with no other change, its speed is measured again."""
-        current = self.state.current
+        current, releases = self.state.current, self.snapshot.releases
+        again = references.to_prove_again(
+            self.machine, current, self.target, releases, self.options.get("accept_shift")
+        )
         reason = self.options.get("accept_slower")
-        if not reason or self.target["number"] != current["number"]:
-            return current
-        entries = Ledger(self.machine, self.state, self.snapshot.releases).page(current).services
-        standing = {}
-        for name, member in current["services"].items():
-            if not is_measured(member) or entries[name].accepted == reason:
-                standing[name] = member
+        if reason and self.target["number"] == current["number"]:
+            entries = Ledger(self.machine, self.state, releases).page(current).services
+            for name, member in current["services"].items():
+                if is_measured(member) and entries[name].accepted != reason:
+                    again.append(name)
+        standing = {name: member for name, member in current["services"].items() if name not in again}
         return {**current, "services": standing}
 
     def running_edits(self) -> list[Candidate]:
