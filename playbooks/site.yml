@@ -53,6 +53,16 @@
       run_once: true
       tags: [always]
 
+- name: Change the driver of hosts that serve
+  hosts: "{{ lookup('hearth.sglang.batches', 'maintenance').hosts }}"
+  serial: "{{ lookup('hearth.sglang.batches', 'maintenance').sizes }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Take this batch through its maintenance
+      ansible.builtin.include_tasks: parts/maintenance/driver.yml
+      tags: [always]
+
 - name: Promote
   hosts: "{{ lookup('hearth.sglang.batches', 'promote').hosts }}"
   serial: "{{ lookup('hearth.sglang.batches', 'promote').sizes }}"

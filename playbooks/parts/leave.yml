@@ -5,3 +5,7 @@
     operation: leave
     outcome: failed
     message: "{{ ansible_failed_result.msg | default('Its error is above.') }}"
+
+- name: Fetch the full report of the failure
+  hearth.sglang.host:
+    operation: fetch_failure

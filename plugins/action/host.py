@@ -6,10 +6,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
+from typing import cast
 
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils.base.errors import HearthError
+from ..module_utils.base.files import write_atomic
+from ..module_utils.base.system.secrets import hide
 from ..module_utils.model import protocol
 from ..module_utils.model.pins import pins_of
 from ..module_utils.model.specs import Finding
@@ -28,7 +32,7 @@ CONSENT = ("downtime", "rolled-back")  # no obstacle to a run that will not prom
 
 class ActionModule(HearthAction):
     def operations(self) -> Iterable[Operation]:
-        yield from (self.survey, self.overview, self.status, self.verify, self.uninstall)
+        yield from (self.survey, self.overview, self.fetch_failure, self.verify, self.uninstall)
         yield from (self.set_up, self.start_jobs, self.await_jobs, self.rehearse, self.lay_down, self.prune)
         yield from (self.note_update, self.services, self.set_keys, self.check_engines)
         yield from (self.glance, self.check_rollback)
@@ -46,6 +50,8 @@ class ActionModule(HearthAction):
             progress.seen = found["overview"]["generation"]
         progress.updated += ["the NVIDIA driver"] if driver_done else []
         progress.pending, progress.packages = found["pending"], found["packages"]
+        if inventory["settings"]["promote"]["skip_dead_cards"]:
+            self._leave_out_for_a_dead_card(found)
         self.save()
         dry = self._task.check_mode
         promotes = not dry and self.runs("promote")
@@ -54,6 +60,15 @@ class ActionModule(HearthAction):
         self.judge(found["lines"], found["findings"], consent_needed=promotes)
         result = {"work": found["work"], "findings": found["findings"]}
         return {**result, "changed": any(found["work"].values()), **self.diff(found["diff"])} if dry else result
+
+    def _leave_out_for_a_dead_card(self, found: protocol.Surveyed) -> None:
+        """Its guard and its router are still brought up to date, so that a revoked key does not live on there."""
+        for finding in found["findings"]:
+            if finding["code"] == protocol.DEAD_CARD:
+                self.progress.end(Outcome.LEFT_OUT, finding["message"])
+                work = cast(dict[str, bool], found["work"])
+                work.update(dict.fromkeys(work.keys() - {"host", "router"}, False))
+                found.update({"findings": [], "unlocked": [], "lines": ["It has a dead card, so it is left out."]})
 
     def runs(self, tag: str) -> bool:
         asked, skipped = self.task_vars["ansible_run_tags"], self.task_vars["ansible_skip_tags"]
@@ -204,10 +219,23 @@ class ActionModule(HearthAction):
                 self.say(["The connection dropped. The jobs go on; trying again."])
                 time.sleep(3)
 
-    def status(self) -> Result:
-        found = self.ask(protocol.ReadStatus(bool(self.settings.role("checkpoint")["token"])))
-        self.say(found["lines"])
-        return {"status": found["status"]}
+    def fetch_failure(self) -> Result:
+        """After a failure, which stays the host's outcome: so this task never fails."""
+        progress = self.progress
+        if progress.outcome is not Outcome.FAILED or not progress.overview or self._task.check_mode:
+            return {}
+        with suppress(HearthError, AnsibleConnectionFailure, OSError):  # the summary has its place on the host
+            found = self.ask(protocol.ReadFailure())
+            if found:
+                folder = evidence.write(self._own_folder(), found["attempt"])
+                for name, text in found["logs"].items():
+                    write_atomic(folder / f"{Path(name).name}.log", hide(text), 0o600)
+                progress.full_report = str(folder)
+                self.save()
+        return {}
+
+    def _own_folder(self) -> Path:
+        return self.settings.report_dir() / self.change / self.host.replace("/", "_")
 
     def prune(self) -> Result:
         options = self.settings.role("promote")
@@ -229,7 +257,7 @@ class ActionModule(HearthAction):
             return {"skipped": True, "msg": "The gates send requests, so a dry run leaves them out."}
         services = options.pop("services")
         found = self.ask(protocol.VerifyUrl(**options) if options["url"] else protocol.Verify(services))
-        folder = self.settings.report_dir() / self.change / self.host.replace("/", "_")
+        folder = self._own_folder()
         self.say(evidence.table(found["attempt"], reasons=False))
         written = evidence.write(folder, found["attempt"], [options["api_key"]] if options["api_key"] else [])
         self.say([f"Evidence: {written}"])

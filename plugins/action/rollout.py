@@ -198,14 +198,10 @@ class ActionModule(HearthAction):
         return {"service": service}
 
     def _whole_models(self, hosts: list[str], ready: Iterable[str], fleet: Fleet, service: str = "") -> list[str]:
-        """Leave out a host whose model also needs one that cannot take part."""
-        missing = set(self.task_vars["groups"]["all"]) - set(ready)
-        for host in hosts:
-            if absent := ", ".join(sorted(schedule.peers(host, fleet[host], service) & missing)):
-                message = f"It shares a model with {absent}, which is not in the run, cannot be reached or has failed."
-                fleet[host].end(Outcome.NOT_STARTED, message)
-                self.board.save(host, fleet[host])
-        return [host for host in hosts if fleet[host].outcome is not Outcome.NOT_STARTED]
+        whole = schedule.whole_models(hosts, set(self.task_vars["groups"]["all"]) - set(ready), fleet, service)
+        for host in set(hosts) - set(whole):
+            self.board.save(host, fleet[host])
+        return whole
 
     def _batches(self, run: Run, hosts: list[str], fleet: Fleet, canary: int) -> Batches:
         run.together = schedule.together(hosts, fleet)

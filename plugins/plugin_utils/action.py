@@ -34,7 +34,7 @@ from .settings import Settings, agent_digest, preload
 Result = dict[str, Any]  # of a task
 Operation = Callable[..., Result]
 LATER = "The reason is at the end of this run."
-FIRST_OPERATIONS = ("survey", "check", "status", "verify", "prune", "uninstall")  # of each playbook
+FIRST_OPERATIONS = ("survey", "check", "read_status", "read_upkeep", "verify", "prune", "uninstall")  # of each playbook
 display = Display()
 preload()
 

@@ -6,8 +6,8 @@ argument_specs:
     options:
       allow_downtime:
         description: >-
-          Allow an outage: a release that must stop before its replacement is ready, or a live alias that is removed or
-          parked. The plan announces it.
+          Allow an outage: a release that must stop before its replacement is ready, a live alias that is removed or
+          parked, or the maintenance of an alias's last host. The plan announces it.
         type: bool
         default: false
       hearth_update_pins:
@@ -51,6 +51,31 @@ argument_specs:
           empty.
         type: str
         default: ""
+      maintenance_tasks:
+        description: >-
+          A file of your own tasks, which C(maintenance.yml) runs as root on each host while it is out of service. A
+          relative path is looked for in the working directory, and then beside the inventory.
+        type: str
+        default: ""
+      maintenance_reboot:
+        description: Have C(maintenance.yml) reboot each host, after your tasks.
+        type: bool
+        default: false
+      maintenance_reboot_timeout:
+        description: The seconds that C(maintenance.yml) waits for a rebooted host to answer.
+        type: int
+        default: 1200
+      maintenance_state:
+        description: >-
+          Where C(maintenance.yml) leaves a host. With V(out) it stays out of service, until a run with V(in) proves it
+          and puts it back. V(unchanged) puts back every host but those. Pass it with C(-e).
+        type: str
+        choices: [unchanged, out, in]
+        default: unchanged
+      status_fail_on_drift:
+        description: Have C(status.yml) fail for each host that has drift.
+        type: bool
+        default: false
       restart_service:
         description: The service that C(restart.yml) restarts. It can be left out when only one is started. Pass it with C(-e).
         type: str

@@ -8,3 +8,4 @@ router_metrics_port: 9400
 router_api_keys: [client-key-5c1e0b7d9a]
 sglang_service_all_reduce_timeout: 0 # the double's environment has no torch
 sglang_service_lease: 15
+sglang_service_drain_notice: 1

@@ -44,7 +44,8 @@ class Cards(Part):
             users = [{"pid": pid, "process": "python", "memory": size, "unit": None} for pid, size in held.items()]
             card = {"index": index, "uuid": uuid, "name": "card", "memory_total": CARD, "fault": None}
             gpus.append({**card, "memory_used": sum(held.values()), "holders": users if holders else []})
-        return {"state": "working" if gpus else "broken", "gpus": gpus, "problem": None, "container": None}
+        state = "working" if gpus else "broken"
+        return {"state": state, "gpus": gpus, "problem": None, "container": None, "driver": {"loaded": "580.1"}}
 
     def bandwidths(self):
         return {gpu["uuid"]: 10**12 for gpu in self.facts(probe=False)["gpus"]}

@@ -15,6 +15,7 @@ from ..serving.change.lease import take_over
 from ..serving.opening.restore import open_restore
 from ..serving.opening.rollback import rolling_back
 from ..serving.release import launcher
+from . import shutdown
 from .guard import daemon
 from .machine.config import load_config
 from .machine.real import RealMachine, log
@@ -35,7 +36,9 @@ def main(words: list[str]) -> int:
         if words[0] == "guard":
             daemon.serve(machine)
             return 1
-        if words[0] == "rollback":
+        if words[0] == "shutdown":
+            shutdown.let_requests_finish(machine)
+        elif words[0] == "rollback":
             roll_back(machine, os.environ.get("HEARTH_GENERATION"))
         else:
             restore(machine)

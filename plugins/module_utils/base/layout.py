@@ -14,6 +14,8 @@ from . import defaults
 SERVICE_USER = "sglang"
 CONFIG = Path("/etc/hearth/host.json")
 GUARD_UNIT = "hearth-guard.service"
+RESTORE_UNIT = "hearth-restore.service"
+SHUTDOWN_UNIT = "hearth-shutdown.service"
 # In each version of the code under opt/agent. The code is used only if it has its checksums.
 CHECKSUMS = "SHA256SUMS"
 VERIFY_CODE = ("sha256sum", "--check", "--strict", "--status", CHECKSUMS)

@@ -19,6 +19,7 @@ from .status import HostStatus, OutOfService, Pending
 
 Reply = TypeVar("Reply")
 PINNED = "pinned instead"
+DEAD_CARD = "gpu-dead"  # the code of a finding
 JobKind = Literal["build", "checkpoint", "check", "rehearsal"]
 
 
@@ -92,6 +93,7 @@ class Work(TypedDict):
 
     host: bool
     driver: bool
+    maintenance: bool  # callers would notice the driver's change
     cuda: bool
     repository: bool
     router: bool
@@ -369,6 +371,68 @@ class ReadStatus(Request[Status]):
     """The records beside what really runs."""
 
     has_token: bool = False  # the inventory gives one for the hub
+
+
+class CompareInventory(FromInventory["list[str]"]):
+    """A clause for each way in which the host differs from it."""
+
+
+class FailureReport(TypedDict):
+    attempt: Attempt
+    logs: dict[str, str]  # by release, and the guard's
+
+
+class ReadFailure(Request["FailureReport | None"]):
+    """The evidence of what has just failed, without secrets."""
+
+
+@dataclass
+class ReadUpkeep(Request[Overview]):
+    """Fails if the host is not ready for maintenance. Changes nothing."""
+
+    reboot: bool
+
+
+class Serves(TypedDict):
+    healthy: list[str]  # the aliases whose callers a balancer can send here now
+    committed: list[str]  # those of its started services
+
+
+class ReadServes(Request[Serves]):
+    """Asked of every host, before any is taken out of service."""
+
+
+class TakenOut(Done):
+    overview: Overview
+
+
+@dataclass
+class TakeOut(Request[TakenOut]):
+    """Fail /health, and wait for the requests to finish."""
+
+    kept: bool  # until the operator asks for it back
+    notice: float  # seconds, as is the next
+    timeout: float
+
+
+class BringUp(Request[None]):
+    """Have the host start whatever is committed and does not run. Does not wait."""
+
+
+@dataclass
+class AwaitUp(Request["str | None"]):
+    """Replies with the step that the host is at when the time is up. Fails if the host has not come up right."""
+
+    seconds: float
+    reboot_may_pend: bool  # for a new driver
+
+
+class ProveUpkeep(Request["Proved | None"]):
+    """The full gates of every started service, if there is one."""
+
+
+class PutBack(Request[Overview]):
+    """Let /health pass again."""
 
 
 @dataclass

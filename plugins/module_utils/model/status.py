@@ -50,6 +50,12 @@ class CardStatus(TypedDict):
     shares: dict[str, float]  # by release
 
 
+class DeadCard(TypedDict):
+    uuid: str
+    services: list[str]
+    problem: str  # as in "the card is missing"
+
+
 class OpenChange(TypedDict):
     run: str
     kind: str
@@ -77,7 +83,11 @@ class HostStatus(TypedDict):
     releases: dict[str, str]  # the state of each
     standby: dict[str, StandbyStatus]
     aliases: dict[str, str | None]
-    gpus: list[CardStatus]
+    gpus: list[CardStatus]  # those that the driver shows
+    dead_cards: list[DeadCard]
+    driver: str | None  # the loaded version
+    out_of_service: OutOfService | None
+    pins: dict[str, str]
     change: OpenChange | None
     pending: Pending | None
     trouble: str | None  # what keeps the committed generation from being whole

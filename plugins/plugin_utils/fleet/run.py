@@ -75,12 +75,16 @@ class HostProgress:
     in_doubt: bool = False  # going back failed and the host has not been read since, so the overview may not hold
     updated: list[str] = field(default_factory=list)  # what the run has changed outside any generation
     restartable: dict[str, str] = field(default_factory=dict)  # for restart.yml: service -> what is in the way
+    needs_visit: bool = False  # of a maintenance, as are the next two
+    stays_out: bool = False
+    allows_outage: bool = False
     jobs: list[str] = field(default_factory=list)  # started, and not yet waited for
     packages: dict[str, list[str]] = field(default_factory=dict)  # what is in each of its builds that have no lock
     stops: list[str] = field(default_factory=list)  # multi-node services whose old rank it has yet to stop
     arrived: set[str] = field(default_factory=set)  # the final steps that it has come to
     pending: Pending | None = None
     report: Report | None = None
+    full_report: str | None = None  # of a failure: its folder on the controller
     failures: list[str] = field(default_factory=list)  # of the speed gate after a rollback, which fails no run
 
     @property

@@ -41,6 +41,15 @@ def peers(host: str, progress: HostProgress, service: str = "") -> set[str]:
     return found - {host}
 
 
+def whole_models(hosts: Sequence[str], missing: set[str], fleet: Fleet, service: str = "") -> list[str]:
+    """Leave out a host whose model also needs one that cannot take part, and note that in its progress."""
+    for host in hosts:
+        if absent := ", ".join(sorted(peers(host, fleet[host], service) & missing)):
+            message = f"It shares a model with {absent}, which is not in the run, cannot be reached or has failed."
+            fleet[host].end(Outcome.NOT_STARTED, message)
+    return [host for host in hosts if fleet[host].outcome is not Outcome.NOT_STARTED]
+
+
 def together(hosts: Sequence[str], fleet: Fleet) -> Batches:
     """The hosts in order, with those that share a model in one group."""
     groups: list[set[str]] = []

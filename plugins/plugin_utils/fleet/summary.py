@@ -10,6 +10,7 @@ from ...module_utils.base.files import write_atomic
 from ...module_utils.proof.evidence.api import fleet_report
 from .run import FAILING, SILENT, Fleet, HostProgress, Outcome
 
+_UNPROVEN = (Outcome.REBOOT_PENDING, Outcome.OUT_OF_SERVICE, Outcome.LEFT_OUT)
 _LAST = {Outcome.NOT_STARTED: 1, Outcome.UNREACHABLE: 2, Outcome.LOST: 2, Outcome.FAILED: 3}  # the summary's order
 
 
@@ -21,9 +22,10 @@ def results(run: str, fleet: Fleet) -> dict[str, Any]:
             "generation": host.overview and host.overview["generation"],
             "message": host.message,
             "evidence": host.report and host.report["evidence"],
+            "report": host.full_report,
             "pending": host.pending,
             "notes": host.report["notes"] if host.report else [],
-            "proven": not host.failures and host.result not in (*FAILING, Outcome.REBOOT_PENDING),
+            "proven": not host.failures and host.result not in (*FAILING, *_UNPROVEN),
         }
         for name, host in fleet.items()
     }
@@ -69,9 +71,13 @@ def lines(fleet: Fleet, page: Path | None) -> list[str]:
         found.append(f"{name}: {_headline(host)}")
         found += _indented("\n".join(f"NOT PROVEN: {failure}" for failure in host.failures))
         found += [f"  Note on {note}" for note in host.report["notes"]] if host.report and name not in tabled else []
-        if host.result in (*FAILING, Outcome.UNCHANGED) and host.message:
+        if host.overview and host.overview.get("out_of_service"):
+            command = f"maintenance.yml --limit {name} -e maintenance_state=in"
+            found.append(f"  It is out of service. To prove it and put it back: {command}")
+        if host.result in (*FAILING, Outcome.UNCHANGED, Outcome.LEFT_OUT) and host.message:
             first = told.setdefault(host.message, name)
             found += _indented(host.message if first == name else f"For the same reason as {first}.")
+        found += [f"  The full report and the logs, on this machine: {host.full_report}"] if host.full_report else []
     for run in {host.pending["run"] for host in fleet.values() if host.pending and host.result is Outcome.PENDING}:
         found.append(f"To approve, run site.yml with -e promote_approve={run}. To refuse, run rollback.yml.")
     for host in fleet.values():

@@ -10,6 +10,7 @@ promote_allow_empty: false
 promote_require_way_back: true
 promote_canary: 1
 promote_batch_size: 25%
+promote_skip_dead_cards: false
 promote_undo_on_failure: false
 promote_rollback_service: ""
 promote_rollback_change: ""

@@ -49,6 +49,12 @@ argument_specs:
         description: How many hosts change at once after the canary, as a number or a share of the run's hosts.
         type: raw
         default: 25%
+      promote_skip_dead_cards:
+        description: >-
+          Leave a host out of the run if a card of its services is dead, and change the others. Its router's keys are
+          still updated. Otherwise such a host keeps every host from changing.
+        type: bool
+        default: false
       promote_undo_on_failure:
         description: When one host fails a rollout, also roll back the hosts that had already finished.
         type: bool

@@ -14,6 +14,7 @@ from ...serving.change.model import GUARD
 from ...serving.change.retries import load_retry
 from ...serving.opening.restore import open_restore
 from . import boot, recovery, standby
+from .card_watcher import keep_watching_cards
 from .renewer import keep_renewing
 from .trimmer import keep_trimming
 from .watchdog import Watchdog
@@ -31,7 +32,7 @@ class _Reason(NamedTuple):
 def serve(machine: Machine) -> None:
     watchdog = threading.Thread(target=Watchdog(machine).watch, daemon=True)
     watchdog.start()
-    for chore in (keep_trimming, keep_renewing):
+    for chore in (keep_trimming, keep_renewing, keep_watching_cards):
         threading.Thread(target=chore, args=(machine,), daemon=True).start()
     boot.wait_for_gpus(machine)
     while watchdog.is_alive():  # if it dies, so do we, and systemd starts both again

@@ -6,14 +6,15 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from ...base.commands import CommandTimeout, run
 from ...base.errors import HearthError
-from ...base.layout import SERVICE_USER, Layout
+from ...base.files import has_content, write_atomic
+from ...base.layout import SERVICE_USER, SHUTDOWN_UNIT, Layout
 from ...base.system import processes, systemd
 from ...base.system.secrets import scrub
 from ...base.system.systemd import systemctl
@@ -185,7 +186,10 @@ def set_boot_policy(server: AdoptedServer, policy: str | None) -> None:
 
 
 def name_units(layout: Layout, units: Mapping[str, str]) -> None:
-    """Make `sglang-<service>` a second name of each live unit, unless the user has a unit of that name."""
+    """Make `sglang-<service>` a second name of each live unit, unless the user has a unit of that name.
+
+    Also have a shutdown wait for their requests before it stops them.
+    """
     wanted = {
         RUNTIME_UNITS / f"sglang-{service}.service": str(layout.units / unit)
         for service, unit in units.items()
@@ -193,12 +197,24 @@ def name_units(layout: Layout, units: Mapping[str, str]) -> None:
     }
     present = {link: os.readlink(link) for link in RUNTIME_UNITS.glob("sglang-*.service") if link.is_symlink()}
     present = {link: unit for link, unit in present.items() if unit.startswith(f"{layout.units}/sglang-")}
-    if present != wanted:
+    if _order_shutdown(units.values()) or present != wanted:
         for link in present:
             link.unlink()
         for link, unit in wanted.items():
             link.symlink_to(unit)
         systemctl("daemon-reload", check=False)
+
+
+def _order_shutdown(units: Collection[str]) -> bool:
+    """Returns whether systemd has anything new to read."""
+    path = RUNTIME_UNITS / f"{SHUTDOWN_UNIT}.d/engines.conf"
+    text = f"[Unit]\nAfter={' '.join(sorted(units))}\n"
+    if not units:
+        shutil.rmtree(path.parent, ignore_errors=True)
+    elif not has_content(path, text):
+        write_atomic(path, text)
+        return True
+    return False
 
 
 def reload() -> None:

@@ -17,10 +17,20 @@ from ...base import ownership
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...base.files import flush, has_content, make_folder, sync_folder, write_atomic
-from ...base.layout import CHECKSUMS, GUARD_UNIT, SERVICE_USER, VERIFY_CODE, Layout, agent_command
+from ...base.layout import (
+    CHECKSUMS,
+    GUARD_UNIT,
+    RESTORE_UNIT,
+    SERVICE_USER,
+    SHUTDOWN_UNIT,
+    VERIFY_CODE,
+    Layout,
+    agent_command,
+)
 from ...base.system import accounts
 from ...base.system.systemd import command_line, quote, show, systemctl
 from ...model.config import HostConfig
+from ...provision.router.places import UNIT as ROUTER_UNIT
 from . import disk, roots
 from .config import CONFIG, CONFIG_COPY, stored_config
 
@@ -45,13 +55,13 @@ _CODE = ownership.named(
 
 def _files(config: HostConfig) -> dict[Path, str]:
     layout = config.layout
+    mounts = " ".join(quote(str(path)) for path in (layout.opt, layout.state, layout.cache))
 
-    def unit(description: str, service: str, *words: str) -> str:
-        mounts = " ".join(quote(str(path)) for path in (layout.opt, layout.state, layout.cache))
+    def unit(description: str, service: str, *words: str, wants: str = "") -> str:
         return (
             f"{_HEADER}[Unit]\nDescription={description}\nRequiresMountsFor={mounts}\nStartLimitIntervalSec=0\n"
-            "After=network.target nvidia-persistenced.service nvidia-fabricmanager.service docker.service\n\n"
-            f"[Service]\nExecStart={command_line(agent_command(layout, *words))}\n{service}"
+            "After=network.target nvidia-persistenced.service nvidia-fabricmanager.service docker.service\n"
+            f"{wants}\n[Service]\nExecStart={command_line(agent_command(layout, *words))}\n{service}"
         )
 
     return {
@@ -59,14 +69,21 @@ def _files(config: HostConfig) -> dict[Path, str]:
             "Restore and watch the committed SGLang generation",
             "Restart=always\nRestartSec=1\nOOMScoreAdjust=-900\n\n[Install]\nWantedBy=multi-user.target\n",
             "guard",
+            wants=f"Wants={SHUTDOWN_UNIT}\n",
+        ),
+        # Units stop in the reverse of their order. servers.name_units adds the engines to it.
+        layout.units / SHUTDOWN_UNIT: (
+            f"{_HEADER}[Unit]\nDescription=Let SGLang's requests finish before a shutdown\nRequiresMountsFor={mounts}\n"
+            f"After=network.target {ROUTER_UNIT} docker.service\nBefore={GUARD_UNIT}\n\n"
+            "[Service]\nType=oneshot\nRemainAfterExit=yes\n"
+            f"ExecStop={command_line(agent_command(layout, 'shutdown'))}\n"
+            f"TimeoutStopSec={config.drain_notice + config.drain_timeout + 30:.0f}\n"
         ),
         layout.units / "hearth-rollback.service": unit("Go back one SGLang generation", "Type=oneshot\n", "rollback"),
         layout.units / "hearth-rollback@.service": unit(
             "Go back to SGLang generation %i", "Type=oneshot\nEnvironment=HEARTH_GENERATION=%i\n", "rollback"
         ),
-        layout.units / "hearth-restore.service": unit(
-            "Bring up the committed SGLang generation", "Type=oneshot\n", "restore"
-        ),
+        layout.units / RESTORE_UNIT: unit("Bring up the committed SGLang generation", "Type=oneshot\n", "restore"),
         NEEDRESTART: (
             _HEADER + "# A library update must not restart a server under its callers.\n"
             "$nrconf{override_rc}{qr(^(sglang|hearth)-.*\\.service$)} = 0;\n"

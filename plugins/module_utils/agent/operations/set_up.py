@@ -8,9 +8,11 @@ from dataclasses import replace
 from ...base.files import FORMAT
 from ...model.machine import Machine
 from ...model.protocol import Caller, Done, SetUp
+from ...serving.actions.finish import name_units
 from ...serving.change import monitoring, rewrite, routing
 from ...serving.change.lease import Busy, host_lock, load_change, take_over
 from ...serving.generation.state import load_state
+from ...serving.release.store import load_releases
 from ...serving.reports.overview import live_generation
 from ..machine import setup
 from ..machine.real import RealMachine
@@ -20,6 +22,7 @@ def set_up(machine: Machine, caller: Caller, request: SetUp) -> Done:
     changed = machine.config.format < FORMAT or not machine.is_set_up(request.inventory["agent"])
     if changed and not caller.check_mode:
         _install(machine, caller, request)
+        name_units(machine, load_state(machine).current, load_releases(machine))  # which orders a shutdown
     store, has_token = machine.layout.checkpoints, bool(request.inventory["settings"]["checkpoint"]["token"])
     if machine.checkpoints.exposed(store, has_token):
         changed = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from ...base.files import FORMAT
 from ...base.progress import human_bytes
 from ...base.system.secrets import masked
@@ -10,7 +12,7 @@ from ...model.protocol import Caller, ReadStatus, Status
 from ...model.release import SHIELD, StoredRelease, is_rehearsal
 from ...model.status import HostStatus
 from ...provision.router import api as router
-from ...serving.change import damage
+from ...serving.change import damage, out_of_service
 from ...serving.change.lease import load_change, pending_notice
 from ...serving.change.retries import load_retry
 from ...serving.change.snapshot import Snapshot
@@ -18,6 +20,7 @@ from ...serving.generation.state import Generation, State, load_state, releases_
 from ...serving.release.difference import build_in_words
 from ...serving.release.folders import edit_notice
 from ...serving.release.store import drifted_files
+from ...serving.reports import dead_cards
 from ...serving.reports.overview import live_generation
 from ...serving.reports.standby import present_standby
 from . import generations
@@ -98,6 +101,9 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
     last, retry = machine.evidence.latest(machine.layout.evidence), load_retry(machine)
     awake_last = sorted(snapshot.occupying, key=lambda each: each.id not in snapshot.sleepers)
     holders = {gpu: each.id for each in awake_last for gpu in each.gpus}
+    facts = machine.cards.facts(probe=False)
+    users = dead_cards.cards_in_use(live, snapshot.stored)
+    dead = dead_cards.find(users, facts)
     report: HostStatus = {
         "committed": state.committed,
         "generations": generations.generations(snapshot, state),
@@ -120,8 +126,12 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
                     if each.gpu_share and gpu["uuid"] in each.gpus
                 },
             }
-            for gpu in machine.cards.facts(probe=False)["gpus"]
+            for gpu in facts["gpus"]
         ],
+        "dead_cards": dead,
+        "driver": facts["driver"]["loaded"],
+        "out_of_service": out_of_service.load(machine),
+        "pins": live["pins"],
         "change": {"run": change.run, "kind": change.kind} if change else None,
         "pending": pending_notice(machine, change) if change and change.pending else None,
         "trouble": retry.message if retry else None,
@@ -129,9 +139,12 @@ def status(machine: Machine, caller: Caller, request: ReadStatus) -> Status:
         "warnings": _warnings(machine, snapshot, request.has_token),
         "evidence": str(machine.layout.evidence / last["id"]) if last else None,
     }
+    report["drift"] += [dead_cards.in_words(card) for card in dead]
+    if users and not dead and facts["state"] != "working":
+        report["drift"].append(f"its GPUs are not in order: {str(facts['problem']).rstrip('.')}")
     evidence = [f"Last evidence: {report['evidence']}", *machine.evidence.table(last)] if last else []
     standby = [present_standby(machine, name, each) for name, each in snapshot.sleepers.items()]
-    return Status(status=report, lines=[*_lines(report, state), *standby, *evidence])
+    return Status(status=report, lines=[*_lines(report, state), *standby, *evidence, *_troubles(report, caller.host)])
 
 
 def _lines(report: HostStatus, state: State) -> list[str]:
@@ -150,6 +163,19 @@ def _lines(report: HostStatus, state: State) -> list[str]:
         )
     elif report["change"]:
         lines.append("A {kind} is in progress ({run}).".format(**report["change"]))
-    lines += [report["trouble"]] if report["trouble"] else []
-    lines += [f"WARNING: {text}." for text in report["warnings"]]
-    return lines + ([f"DRIFT: {text}." for text in report["drift"]] or ["No drift."])
+    return lines
+
+
+def _troubles(report: HostStatus, host: str) -> list[str]:
+    """The controller follows them with the drift, to which it adds."""
+    lines = [report["trouble"]] if report["trouble"] else []
+    mark = report["out_of_service"]
+    if mark:
+        since = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(mark["since"]))
+        why = "as was asked" if mark["kept"] else f"since maintenance {mark['run']} is under way or has failed"
+        lines.append(f"OUT OF SERVICE from {since}, {why}. /health fails.")
+        lines.append(f"To prove it and put it back: maintenance.yml --limit {host} -e maintenance_state=in")
+    if report["dead_cards"]:
+        lines += [f"DEAD CARD: {dead_cards.in_words(card)}." for card in report["dead_cards"]]
+        lines += dead_cards.advice(host)
+    return lines + [f"WARNING: {text}." for text in report["warnings"]]

@@ -13,7 +13,7 @@ from ...model.findings import error, warning
 from ...model.jobs import Job
 from ...model.machine import Machine
 from ...model.past import Standing
-from ...model.protocol import Caller, Diff, Inventory, Survey, Surveyed, Work
+from ...model.protocol import DEAD_CARD, Caller, Diff, Inventory, Survey, Surveyed, Work
 from ...model.release import AdoptedServer, StoredRelease
 from ...model.specs import Finding
 from ...provision.build import api as build_api
@@ -27,9 +27,9 @@ from ...serving.change import router_port
 from ...serving.change.lease import Busy, host_lock, load_change, open_promotion_run, pending_change, pending_notice
 from ...serving.change.model import GUARD
 from ...serving.generation import past
-from ...serving.generation.state import releases_of, routes_of
+from ...serving.generation.state import releases_of, routes_of, started
 from ...serving.opening.proposal import Proposal
-from ...serving.reports import advice
+from ...serving.reports import advice, dead_cards
 from ...serving.reports.generations import as_text, restart_notices
 from ...serving.reports.overview import overview
 from ...sglang.hicache.disk import still_needed
@@ -69,8 +69,10 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     on_toolkit = any(each.cuda_home for each in proposal.binding.candidates)
     host_steps = _host_steps(machine, inventory)
     router_step, router_notices = router.planned(layout, settings["router"])
+    serves = bool(started(proposal.state.current))
     work: Work = {
         "driver": driver_work,
+        "maintenance": driver_work and serves and driver.interrupts(settings["nvidia_driver"], proposal.facts),
         "cuda": on_toolkit and settings["cuda"]["manage"] and cuda.locate(layout, settings["cuda"]) is None,
         "repository": _lacks_container_toolkit(proposal) and settings["nvidia_driver"]["manage"],
         "host": bool(host_steps),
@@ -93,7 +95,7 @@ def survey(machine: Machine, caller: Caller, request: Survey) -> Surveyed:
     findings += [warning("note", text) for text in inventory["wanted"]["notes"] if starts]
     findings += [Finding(level="info", code="pins", message=text) for text in wanted["supply_notes"]]
     findings += caches.unused(inventory, proposal.binding)
-    findings += _drop_ins(proposal)
+    findings += _drop_ins(proposal) + _dead_cards(proposal, caller.host)
     if pending and not waits:
         note = f"The inventory has changed, so this run replaces change {pending.run}, which was waiting for approval."
         findings.append(warning("pending", note))
@@ -265,6 +267,16 @@ def _on_the_routers_port(proposal: Proposal) -> list[AdoptedServer]:
     ]
 
 
+def _dead_cards(proposal: Proposal, host: str) -> list[Finding]:
+    """One that the inventory no longer uses is no obstacle, as long as the driver works without it."""
+    releases, facts = proposal.snapshot.releases, proposal.facts
+    dead = dead_cards.find(dead_cards.cards_in_use(proposal.state.current, releases), facts)
+    if facts["state"] == "working" and not proposal.binding.gpu_problems:
+        wanted = dead_cards.cards_in_use(proposal.target, releases)
+        dead = [card for card in dead if card["uuid"] in wanted]
+    return [error(DEAD_CARD, dead_cards.verdict(dead, host))] if dead else []
+
+
 def _drop_ins(proposal: Proposal) -> list[Finding]:
     fate = "It is left alone, and the next release will not have it."
     own = {name: proposal.snapshot.servers[name].drop_ins for name in releases_of(proposal.target)}
@@ -324,6 +336,8 @@ def _plan(proposal: Proposal, work: Work, todo: dict[str, Job]) -> tuple[list[st
         for server in (each for each in _on_the_routers_port(proposal) if each.id in stopping):
             notices.append(router_port.notice(server, str(_router_ports(inventory)[0])))
         notices += [f"OUTAGE: {text}." for text in proposal.outage_notices().values()]
+    if work["maintenance"]:
+        notices.append("MAINTENANCE: For its driver the host goes out of service in its turn, and is proven again.")
     return steps, notices
 
 

@@ -23,7 +23,22 @@ from ...serving.trials.comparison import compare
 from ..machine import setup
 from ..machine.config import load_config, stored_config
 from ..machine.real import RealMachine
-from . import jobs, keys, past, pins, prune, restart, set_up, status, survey, variants, verify
+from . import (
+    failure_report,
+    inventory_drift,
+    jobs,
+    keys,
+    maintenance,
+    past,
+    pins,
+    prune,
+    restart,
+    set_up,
+    status,
+    survey,
+    variants,
+    verify,
+)
 
 
 def _read_overview(machine: Machine, caller: Caller, request: protocol.ReadOverview) -> protocol.Overview:
@@ -67,6 +82,15 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
     protocol.ReadPins: pins.read_pins,
     protocol.ReadOverview: _read_overview,
     protocol.ReadStatus: status.status,
+    protocol.CompareInventory: inventory_drift.compare_inventory,
+    protocol.ReadFailure: failure_report.read_failure,
+    protocol.ReadUpkeep: maintenance.read_upkeep,
+    protocol.ReadServes: maintenance.read_serves,
+    protocol.TakeOut: maintenance.take_out,
+    protocol.BringUp: maintenance.bring_up,
+    protocol.AwaitUp: maintenance.await_up,
+    protocol.ProveUpkeep: maintenance.prove,
+    protocol.PutBack: maintenance.put_back,
     protocol.Verify: verify.verify,
     protocol.VerifyUrl: verify.verify_url,
     protocol.Prune: prune.prune,
@@ -82,6 +106,13 @@ _ALSO_OF_A_BARE_HOST = (
     protocol.ReadPast,
     protocol.Glance,
     protocol.AskWhyKilled,
+    protocol.ReadUpkeep,
+    protocol.ReadServes,
+    protocol.TakeOut,
+    protocol.BringUp,
+    protocol.AwaitUp,
+    protocol.ProveUpkeep,
+    protocol.PutBack,
 )
 
 

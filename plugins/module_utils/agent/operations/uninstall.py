@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...base.errors import HearthError
-from ...base.layout import GUARD_UNIT
+from ...base.layout import GUARD_UNIT, SHUTDOWN_UNIT
 from ...model.machine import Machine
 from ...model.protocol import Caller, Uninstall, Uninstalled
 from ...provision.driver import removal as driver
@@ -67,6 +67,7 @@ def _move_out(machine: Machine, caller: Caller, request: Uninstall) -> list[str]
         raise HearthError("A build or download is running on this host, so nothing was changed. Wait for it to end.")
     with take_over(machine, caller.run) as replaced:
         removal.switch_off(GUARD_UNIT)
+        removal.switch_off(SHUTDOWN_UNIT)
         with suppress(HearthError, OSError):  # the mark outlasts the settings, if something has to stay
             roots.claim(machine.layout)
         if replaced:

@@ -37,10 +37,14 @@ def table(attempt: Record, reasons: bool = True) -> list[str]:
         for name, cells in results.items():
             rows.append([_line(service.get("name")), _line(name), *(cells.get(stage, "-") for stage in stages)])
         notes += _notes(service, reasons)
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    grid = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
     notes += [_line(f"Note on {note}", None) for note in engine_notes(attempt)]
-    return [_line(headline(attempt)), *(grid if stages else ["No gate ran."]), *notes]
+    return [_line(headline(attempt)), *(grid(rows) if stages else ["No gate ran."]), *notes]
+
+
+def grid(rows: list[list[str]]) -> list[str]:
+    """The rows as lines, with their columns aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
 
 
 def _notes(service: Record, reasons: bool) -> list[str]:

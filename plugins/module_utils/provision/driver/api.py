@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ...base.errors import HearthError
@@ -24,6 +25,19 @@ def needs_work(settings: Mapping[str, Any], facts: GpuFacts) -> bool:
     except HearthError:
         return True
     return decide(checked, observe(checked, facts)).state not in ("ready", "no_gpu", "unmanaged")
+
+
+def is_to_be_replaced(settings: Mapping[str, Any], facts: GpuFacts) -> bool:
+    """Whether the settings ask for another driver than the host has, allowed or not."""
+    checked = Settings.from_dict({**settings, "allow_live_change": True})
+    return decide(checked, observe(checked, facts)).replaces
+
+
+def interrupts(settings: Mapping[str, Any], facts: GpuFacts) -> bool:
+    """Whether the role would replace the driver or reboot the host."""
+    with suppress(HearthError):  # `check` says what is wrong
+        return is_to_be_replaced(settings, facts) or (settings["reboot"] and facts["state"] == "reboot_pending")
+    return False
 
 
 def check(settings: Mapping[str, Any], facts: GpuFacts) -> list[Finding]:

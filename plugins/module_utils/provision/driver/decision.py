@@ -249,7 +249,7 @@ def reboot_obstacle(settings: Settings, host: Host, local: bool) -> str | None:
     if local:
         return "Ansible runs on this host, so it is never rebooted from here. Reboot it and run again."
     if not settings.reboot:
-        return "Reboot the host and run again, or set nvidia_driver_reboot to true."
+        return "Reboot the host and run again, or set nvidia_driver_reboot to true. maintenance.yml reboots in turns."
     if host.users and not settings.allow_live_change:
         return (
             f"It is not rebooted under {', '.join(host.users)}. Reboot it yourself, or set "

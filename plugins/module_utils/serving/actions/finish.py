@@ -15,14 +15,13 @@ from ..change.interruption import note_interruption
 from ..change.lease import clear_change, save_change
 from ..change.loading import last_loaded
 from ..change.model import GUARD, Change
-from ..change.out_of_service import end_drain
 from ..change.retries import load_retry, note_end
 from ..change.router_port import cut_off
 from ..change.routing import current_routes
 from ..change.weights import NotProven, other_weights
 from ..generation import history
 from ..generation.ledger import Ledger
-from ..generation.state import load_state, save_state, started
+from ..generation.state import Generation, load_state, save_state, started
 from ..release.folders import edited_folders
 from . import lifecycle
 
@@ -40,7 +39,7 @@ def commit(machine: Machine, change: Change, releases: Mapping[str, Release]) ->
         _store_generation(machine, change, releases)
     if change.attempt["kind"] == "promotion":
         _close_promotion(machine, change)
-    _name_units(machine, change, releases)
+    name_units(machine, change.target, releases)
     unproven = _unproven(machine, change, releases)
     if unproven and not change.attempt["error"]:
         change.attempt["error"] = "\n".join(unproven)
@@ -66,9 +65,9 @@ def _store_generation(machine: Machine, change: Change, releases: Mapping[str, R
         save_state(machine, state)
 
 
-def _name_units(machine: Machine, change: Change, releases: Mapping[str, Release]) -> None:
+def name_units(machine: Machine, generation: Generation, releases: Mapping[str, Release]) -> None:
     units = {}
-    for service, member in change.target["services"].items():
+    for service, member in generation["services"].items():
         release = releases.get(member["release"])
         if isinstance(release, StoredRelease):
             units[service] = release.unit
@@ -165,7 +164,6 @@ def _require_sound(machine: Machine, change: Change, releases: Mapping[str, Rele
 
 
 def hold_for_approval(machine: Machine, change: Change) -> Report:
-    end_drain(machine)
     change.pending = True
     change.done += 1
     report = attempt.publish(machine, change.attempt, "pending")

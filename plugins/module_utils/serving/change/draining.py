@@ -1,10 +1,12 @@
-"""Waiting for the requests of a release that has lost its routes."""
+"""Waiting for the requests of a release that gets no new ones."""
 
 from __future__ import annotations
 
 from ...model.config import HostConfig
 from ...model.machine import Machine
 from ...model.release import Release
+from ..release import sleepers
+from ..release.store import load_releases
 from .liveness import is_hung
 from .model import Kind
 
@@ -19,10 +21,11 @@ def limit(config: HostConfig, kind: Kind) -> tuple[float, str]:
     return config.drain_timeout, "sglang_service_drain_timeout"
 
 
-def drain(machine: Machine, release: Release, kind: Kind) -> str | None:
+def drain(machine: Machine, release: Release, kind: Kind, since: float | None = None) -> str | None:
     """Wait for the release's requests. Returns a sentence about those that it leaves open, if there are any."""
     seconds, variable = limit(machine.config, kind)
-    began = last_seen = probed = machine.clock.monotonic()
+    last_seen = probed = machine.clock.monotonic()
+    began = probed if since is None else since
     last_probe = began + seconds - PROBE_SECONDS
     while True:
         count = machine.servers.requests_in_flight(release.port)
@@ -40,3 +43,14 @@ def drain(machine: Machine, release: Release, kind: Kind) -> str | None:
                     return f"{release.id} makes no tokens, so its {count} requests are not waited for."
                 probed = machine.clock.monotonic()
         machine.clock.sleep(0.05)
+
+
+def drain_all(machine: Machine) -> list[str]:
+    """Wait for the requests of every engine, under one limit. Returns a sentence for each that has some left."""
+    began, found = machine.clock.monotonic(), []
+    for release in load_releases(machine).values():
+        if machine.servers.inspect(release).state == "running" and release.id not in sleepers.load(machine):
+            unfinished = drain(machine, release, "restore", since=began)
+            if unfinished:
+                found.append(unfinished)
+    return found

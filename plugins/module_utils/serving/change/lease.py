@@ -16,7 +16,6 @@ from ...base.records import read_dispensable
 from ...model.machine import Machine
 from ...model.status import Pending
 from .model import GUARD, Change, ChangeStep
-from .out_of_service import end_drain
 from .rollback_mark import require_not_ended
 
 
@@ -43,7 +42,6 @@ def write_change(machine: Machine, change: Change) -> None:
 
 
 def clear_change(machine: Machine) -> None:
-    end_drain(machine)
     machine.disk.remove(machine.layout.run / "change.json")
 
 

@@ -1,13 +1,10 @@
 """Failing /health while the host still serves, so that a balancer sends its callers elsewhere.
 
-There are two marks, which the router reads for each request. A change *drains* some aliases. That mark ends with the
-change, so the guard lifts it when a controller dies. Maintenance takes the whole host *out of service*. That mark
-outlasts a boot, and only maintenance lifts it, since nothing else knows whether the work on the host is done.
+The router reads the mark for each request. It outlasts a boot, and only maintenance lifts it, since nothing else knows
+whether the work on the host is done.
 """
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 from ...base.records import read_dispensable
 from ...model.machine import Machine
@@ -15,24 +12,8 @@ from ...model.status import OutOfService
 from ...provision.router.places import Places
 
 
-def begin_drain(machine: Machine, aliases: Iterable[str]) -> None:
-    """Fail the health of these aliases until the open change ends, or waits for approval."""
-    machine.disk.write_record(Places.of(machine.layout).draining, {"aliases": sorted(aliases)})
-
-
-def end_drain(machine: Machine) -> None:
-    path = Places.of(machine.layout).draining
-    if machine.disk.modified(path) is not None:
-        machine.disk.remove(path)
-
-
-def await_notice(machine: Machine) -> None:
-    """Give a balancer that polls /health the time to see it fail."""
-    machine.clock.sleep(machine.config.drain_notice)
-
-
 def load(machine: Machine) -> OutOfService | None:
-    """The lasting mark. The router heeds a damaged one too, so that is taken for the operator's."""
+    """The mark, if the host has one. The router heeds a damaged one too, so that is taken for the operator's."""
     path = Places.of(machine.layout).out_of_service
     written = machine.disk.modified(path)
     if written is None:
@@ -49,3 +30,13 @@ def take_out(machine: Machine, run: str, kept: bool) -> None:
 
 def put_back(machine: Machine) -> None:
     machine.disk.remove(Places.of(machine.layout).out_of_service)
+
+
+def take_out_until_boot(machine: Machine) -> None:
+    machine.disk.write(Places.of(machine.layout).draining, "The host is shutting down.\n")
+
+
+def is_heeded(machine: Machine) -> bool:
+    """Whether the router knows of the mark. That of version 0.2.0 does not."""
+    places = Places.of(machine.layout)
+    return bytes(places.out_of_service) in (machine.disk.read(places.config) or b"")

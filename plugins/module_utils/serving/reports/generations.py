@@ -40,11 +40,11 @@ def changes(ledger: Ledger, before: Generation, after: Generation) -> dict[str, 
         elif old[name] != new[name]:
             then = ledger.page(before).services[name]
             now = ledger.page(after).services[name]
-            found[name] = now.since(then) + _changes_beside_the_release(old[name], new[name])
+            found[name] = now.since(then) + changes_beside_the_release(old[name], new[name])
     return found
 
 
-def _changes_beside_the_release(old: Member, new: Member) -> list[str]:
+def changes_beside_the_release(old: Member, new: Member) -> list[str]:
     before = {"state:": old["state"], "aliases:": ", ".join(old["aliases"])}
     after = {"state:": new["state"], "aliases:": ", ".join(new["aliases"])}
     found = list(map(str, differences(before, after)))
