@@ -69,5 +69,6 @@ class Standing(TypedDict):
 
     ended_run: str  # the last change that is no longer open
     open_run: str
+    open_after: list[str] | None  # what had ended when that one looked, if it is known
     pins: dict[str, str]
     left_pins: dict[str, list[str]]  # the values from which the host has been moved, or rolled back

@@ -26,7 +26,8 @@ class Clearance:
         reasons = [f"{host}: {why}" for host, why in blocked.items()]
         if self.absent and self.wish.to is None and not self.wish.change:
             names = ", ".join(self.absent)
-            reasons.insert(0, f"{names} could not be read, and may have a newer change than the others know of.")
+            doubt = f"{names} could not be read, and may have a newer change than the others know of."
+            reasons.insert(0, f"{doubt}\nIf that is the one to undo, the others need no rollback.")
         free = [host for host in self.pasts if host not in blocked]
         split = next(self._splits(free), None)
         if split:

@@ -5,12 +5,27 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from ...module_utils.model.past import Past, Standing
+from ...module_utils.model.protocol import Surveyed
 
 
 def ended_runs(hosts: Collection[Standing]) -> list[str]:
     """The changes that one which begins now comes after. One that is still open anywhere may yet outlast it."""
     ended = {host["ended_run"] for host in hosts}
     return sorted(ended - {host["open_run"] for host in hosts} - {""})
+
+
+def changed_meanwhile(approved: str, surveys: Mapping[str, Surveyed]) -> list[str]:
+    """The hosts on which another change was committed while this one waited for its approval."""
+    waiting = [each["standing"] for each in surveys.values() if each["standing"]["open_run"] == approved]
+    seen = next((each["open_after"] for each in waiting), None)
+    if seen is None:
+        return []
+    changed = []
+    for host, survey in surveys.items():
+        last = survey["standing"]["ended_run"]
+        if last == survey["overview"]["run"] and last not in ("", approved, *seen):
+            changed.append(host)
+    return changed
 
 
 def newest_runs(pasts: Mapping[str, Past]) -> list[str]:

@@ -50,6 +50,13 @@ def _caught_up(name: str, host: Standing, others: Collection[Standing]) -> str:
         passed.add(value)
 
 
+def is_anything_new(surveys: Mapping[str, Surveyed], outside: Collection[Standing]) -> bool:
+    """Whether the run pins something that no host which was read has pinned."""
+    hosts = [*(survey["standing"] for survey in surveys.values()), *outside]
+    known = {name for host in hosts for name in host["pins"]}
+    return any(survey["pins"].keys() - known for survey in surveys.values())
+
+
 def with_texts(host: Standing, supplied: Mapping[str, str]) -> Standing:
     """A host that a version without such pins set up keeps to what that version supplied."""
     return {**host, "pins": {**host["pins"], **pins_of(supplied)}}

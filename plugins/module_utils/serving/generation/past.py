@@ -95,10 +95,12 @@ def _content(member: Member, release: Named | None) -> str:
 
 
 def standing(state: State, open_run: str) -> Standing:
-    ended = [each["run"] for each in history.begun(state) if each["run"] != open_run]
+    after = {each["run"]: each["after"] for each in history.begun(state)}
+    ended = [run for run in after if run != open_run]
     return Standing(
         ended_run=ended[-1] if ended else "",
         open_run=open_run,
+        open_after=after.get(open_run),
         pins=dict(state.current["pins"]),
         left_pins=_left_pins(state),
     )

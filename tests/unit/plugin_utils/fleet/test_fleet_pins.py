@@ -48,3 +48,8 @@ def test_a_new_host_gets_the_text_that_the_fleet_has_pinned():
     known = [{name: "0.0.1"}, {name: "0.0.2"}]
     for text in ("0.0.1", "0.0.2"):
         assert pins.texts({"main": "1", **pins_of({name: text})}, known) == {name: text}
+
+
+def test_a_pin_is_new_only_if_no_host_that_was_read_has_it():
+    assert pins.is_anything_new({"a": surveyed("2")}, [standing()])
+    assert not pins.is_anything_new({"a": surveyed("2")}, [standing("1")])
