@@ -1,5 +1,7 @@
 """A real model that thinks and calls tools, with nothing but its name and a card. It leaves the host idle."""
 
+import json
+
 from tests.gpu.test_stages import retire
 
 MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -19,6 +21,29 @@ def judge_the_gates(record):
     assert sum(record["gate_seconds"].values()) < MOST_GATE_SECONDS
 
 
+def judge_as_a_caller(card, alias, record):
+    def asking(question, **more):
+        messages = [{"role": "user", "content": question}]
+        return {"model": alias, "messages": messages, "temperature": 0, "max_tokens": 4096, **more}
+
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    weather = {"name": "get_weather", "description": "Get the current weather in a city", "parameters": city}
+    capital = "What is the capital of France?"
+    requests = {
+        "thinking": asking(capital),
+        "plain": asking(capital, extra_body={"chat_template_kwargs": {"enable_thinking": False}}),
+        "call": asking("What is the weather in Paris now?", tools=[{"type": "function", "function": weather}]),
+    }
+    seen = card.ask("as_a_caller", requests)
+    record["parsers"] = {flag: seen["args"].get(flag) for flag in ("tool-call-parser", "reasoning-parser")}
+    thinking, plain, calling = (seen["replies"][name] for name in requests)
+    assert all(record["parsers"].values())
+    assert thinking.get("reasoning_content") and "Paris" in thinking["content"] and "think>" not in thinking["content"]
+    assert "Paris" in plain["content"] and not plain.get("reasoning_content")
+    (call,) = calling["tool_calls"]
+    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("get_weather", {"city": "Paris"})
+
+
 def test_first_try(card, record):
     retire(card)
     suite = card.service()
@@ -28,5 +53,6 @@ def test_first_try(card, record):
         record["evidence"] = card.ask("evidence", "promotion")
         assert record["evidence"]["outcome"] == "committed"
         judge_the_gates(record)
+        judge_as_a_caller(card, service["name"], record)
     finally:
         retire(card)

@@ -41,7 +41,7 @@ CASES = {
         None,
         None,
     ),
-    "format-in-the-prompt": (template(tools="{{ tools | tojson }}" + ASKS_FOR_JSON), "qwen", None),
+    "format-in-the-prompt": (template(tools="{{ tools | tojson }}" + ASKS_FOR_JSON), "hermes", None),
     "always-thinks": (template(JSON_CALL, opening="<think>"), "qwen", "deepseek-r1"),
     # SGLang's own guess for these two takes every answer for reasoning. deepseek-v3 waits for the opening marker.
     "may-never-think": (template(JSON_CALL, THOUGHT), "qwen", "deepseek-v3"),
@@ -88,4 +88,4 @@ def test_a_real_checkpoint_s_small_files_are_enough(tmp_path):
         )
     question = programs.trial_question({"model-path": str(tmp_path)}, "HuggingFaceTB/SmolLM3-3B", [])
     advice = json.loads(questions.answer_in(output_of("-c", programs.trial_source(), given=json.dumps(question))))
-    assert [verdict["chosen"] for verdict in advice["parsers"].values()] == ["qwen", "deepseek-v3"]
+    assert [verdict["chosen"] for verdict in advice["parsers"].values()] == ["hermes", "deepseek-v3"]

@@ -139,6 +139,7 @@ def test_a_release_that_is_up_but_wrong_never_takes_over(machine, play, client):
     done = play("site", **SECOND)
     assert done.returncode != 0
     assert "tool_calls" in done.stdout.partition(": failed.")[2]
+    assert "mistral, fails a round trip through the chat template, and hermes passes" in done.stdout
     assert live(machine) == before
     assert_calls_the_tool(client)
 

@@ -213,11 +213,21 @@ class ToolTrial:
             return [(*names, json.loads("".join(part.parameters or "" for part in parts)))] == CALLS[:1]
         return False
 
-    def _own_start(self, name: str) -> str:
-        """How a call starts when the parser forces one, up to the tool's name."""
+    def _own_call(self, name: str) -> str:
+        """A call as the parser would force one."""
+        tool, arguments = CALLS[0]
         with suppress(Exception):  # not every parser forces calls
-            return str(self._parser(name).detector.structure_info()("NAME").begin).partition("NAME")[0].rstrip('"')
+            form = self._parser(name).detector.structure_info()(tool)
+            return f"{form.begin}{json.dumps(arguments)}{form.end}"
         return ""
+
+    def _own_start(self, name: str) -> str:
+        return self._own_call(name).partition(CALLS[0][0])[0].rstrip('"')
+
+    def _is_asked_for(self, name: str) -> bool:
+        """Whether the prompt shows how this parser's calls start: a marker, and JSON after it."""
+        start = self._own_start(name)
+        return bool(re.search(_MARKER, start)) and '"' in start and _squeezed(start) in _squeezed(self.prompt)
 
     def _opener(self, name: str) -> str:
         """The first marker of a call, for which the parser waits."""
@@ -235,13 +245,10 @@ class ToolTrial:
                 streams, several = self._gives(name, one, 1, streamed=True), self._gives(name, two, 2, streamed=False)
                 opens = bool(self._opener(name)) and self._opener(name) in one
                 scores.append((name == guess, streams, several, opens, own_format, simplest))
-        if (
-            not self.samples
-            and re.search(_MARKER, start)
-            and '"' in start
-            and _squeezed(start) in _squeezed(self.prompt)
-        ):
-            scores.append((start.replace(" ", "") in self.prompt.replace(" ", ""), name == guess, simplest))
+        if not self.samples and self._is_asked_for(name):
+            # A model that only follows an example varies its line breaks, so the parser that bears most is best.
+            forms = [self._own_call(other) for other in self.kind.ToolCallParserEnum if self._is_asked_for(other)]
+            scores.append((sum(self._gives(name, form, 1, streamed=False) for form in forms), name == guess, simplest))
         return max(scores, default=None)
 
     def verdict(self, guess: str | None, reasoning_parsers: list[str]) -> Verdict:

@@ -139,7 +139,7 @@ def _answer(machine: Machine, inventory: Inventory, candidate: Candidate, questi
     """Raises HearthError if there is none."""
     if candidate.build is None:
         raise HearthError("Its engine is not built yet.")
-    scratch = machine.layout.run / question.name / candidate.identity.id
+    scratch = machine.layout.run / "checks" / f"{candidate.identity.id}-{question.name}"
     try:
         shutil.rmtree(scratch, ignore_errors=True)
         at_hand = _with_files_at_hand(machine, inventory, candidate, make_folder(scratch))

@@ -68,7 +68,7 @@ def check(layout: Layout, settings: Mapping[str, Any], root: Path = ROOT) -> lis
     if numbers(glibc() or "0") >= numbers(RSQRT_GLIBC) and numbers(version(settings)) < numbers(RSQRT_CUDA):
         message = (
             f"CUDA {version(settings)}'s headers do not compile against this system's glibc {glibc()}, since the two "
-            f'declare rsqrt differently. Set `cuda_version: "{RSQRT_CUDA}"`, or use an engine image.'
+            f'declare rsqrt differently. Set `cuda_version: "{RSQRT_CUDA}"` or later, or use an engine image.'
         )
         return [(warning if brought else error)("cuda-glibc", message)]
     if problem and not _is_packaged(settings, root):

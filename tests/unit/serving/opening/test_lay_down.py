@@ -1,6 +1,7 @@
 """Real files in a folder. Only systemd, the cards and the stores of builds and checkpoints are stood in for."""
 
 import grp
+import json
 import os
 import time
 from pathlib import Path
@@ -155,6 +156,22 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
     monkeypatch.setattr(engine_checks, "_answer", lambda *_: "refused Odd pages.")
     with pytest.raises(HearthError, match=r"chat \(--page-size 1 -> 3\): SGLang 0.5.23 says: Odd pages."):
         engine_checks.check(machine, asked, binding, binding.candidates[1:], [])
+
+
+def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkeypatch):
+    verdict = {"chosen": "qwen", "why": "it fits", "fitting": ["qwen"], "guess": None}
+    answers = {"checks": "passed", "advice": json.dumps({"parsers": {"tool-call-parser": verdict}})}
+    monkeypatch.setattr(engine_checks, "_answer", lambda *given: answers[given[-1].name])
+
+    def keep(layout, build_id, key, advice):
+        machine.build = {**BUILD, "advice": {key: advice}}
+
+    monkeypatch.setattr(engine_checks.asking, "keep_advice", keep)
+    before = Proposal(machine, "r", ASKED, FACTS, None).binding
+    assert engine_checks.check(machine, ASKED, before, before.candidates, before.candidates) == []
+    after = Proposal(machine, "r", ASKED, FACTS, None).binding
+    assert engine_checks.news(machine, before, after) == ["Note: chat: Its tool-call-parser is qwen, because it fits."]
+    assert after.candidates[0].identity.args["tool-call-parser"] == "qwen"
 
 
 def test_an_engine_that_is_not_built_yet_is_no_error(machine):
