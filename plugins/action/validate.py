@@ -8,6 +8,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.base.errors import HearthError
+from ..plugin_utils import balancer
 from ..plugin_utils.inventory.api import inventory_folders, written_out_from_vars
 from ..plugin_utils.inventory.describe import describe
 from ..plugin_utils.settings import Settings
@@ -24,6 +25,10 @@ class ActionModule(ActionBase):
         slips = [str(slip) for slip in settings.slips(self._task)]
         remarks = [*slips, *_read_as_inventory(task_vars)]
         try:
+            if "balancer" in task_vars["group_names"]:
+                result["balancer"] = balancer.describe(balancer.wanted(task_vars, self._templar))
+                if "gpu" not in task_vars["group_names"]:
+                    return {**result, **({"notes": slips} if slips else {}), "_ansible_verbose_always": True}
             wanted = settings.inventory({}, [])["wanted"]
         except HearthError as error:
             return {**result, "failed": True, "msg": str(error), **({"notes": remarks} if remarks else {})}

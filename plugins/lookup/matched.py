@@ -16,6 +16,9 @@ options:
     required: true
     type: list
     elements: str
+  or_else:
+    description: A group that a later play of the run works on. It is enough if the limit leaves one of its hosts.
+    type: str
 """
 
 EXAMPLES = """
@@ -52,10 +55,10 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[str]:
         if not any(context.CLIARGS.get(option) for option in NEED_NO_HOST):
             for name in terms:
-                self.require_host(name, variables["groups"], variables.get("ansible_limit"))
+                self.require_host(name, variables["groups"], variables.get("ansible_limit"), kwargs.get("or_else"))
         return terms
 
-    def require_host(self, name: str, groups: Mapping[str, list[str]], limit: str | None) -> None:
+    def require_host(self, name: str, groups: Mapping[str, list[str]], limit: str | None, or_else: str | None) -> None:
         if name != "localhost" and not groups.get(name) and name not in groups["all"]:
             refuse(
                 f"The inventory has no host in the group {name}, so nothing was done. "
@@ -69,5 +72,5 @@ class LookupModule(LookupBase):
             for host in hosts:
                 inventory.add_host(host, group=group)
         inventory.subset(limit)
-        if not inventory.get_hosts(name):
+        if not inventory.get_hosts(name) and not (or_else in groups and inventory.get_hosts(or_else)):
             refuse(f"--limit {limit} leaves no host of {name}, so nothing was done. Correct or remove it.")

@@ -35,7 +35,7 @@ def card():
         pytest.exit("Name the GPU host's inventory: make gpu INVENTORY=inventories/gpu", 2)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     card = Card(OUTPUT, os.environ["INVENTORY"], shlex.split(os.environ.get("OPTIONS", "")))
-    others = set(card.at_first["services"]) - {"gpu-suite", "gpu-suite-embed"}
+    others = [name for name in card.at_first["services"] if not name.startswith("gpu-suite")]
     if others or card.at_first["downloading"]:
         doing = f"serves {', '.join(others)}" if others else "is downloading a model"
         pytest.exit(f"This host {doing}, which the suite would end. Nothing was changed. Use a host that is idle.", 2)

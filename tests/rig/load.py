@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import threading
 import time
@@ -10,7 +11,9 @@ LIMIT_SECONDS = 1200
 
 
 class Load:
-    def __init__(self, machine, alias, callers=2, pause=0.05, **fields):
+    def __init__(self, machine, alias, callers=2, pause=0.05, topics=0, **fields):
+        """With `topics`, the requests belong to that many conversations."""
+        self.topics = itertools.cycle(range(topics)) if topics else None
         self.machine, self.alias, self.pause, self.fields = machine, alias, pause, fields
         self.failures, self.answers = [], []  # (time, status, text) and (time, served name)
         self._over = threading.Event()
@@ -26,10 +29,16 @@ class Load:
         for thread in self._threads:
             thread.join()
 
+    def _opening(self):
+        if not self.topics:
+            return {}
+        system = {"role": "system", "content": f"This is conversation {next(self.topics)}."}
+        return {"messages": [system, {"role": "user", "content": "What is the capital of France?"}]}
+
     def _call(self):
         give_up = time.monotonic() + LIMIT_SECONDS
         while not self._over.wait(self.pause) and time.monotonic() < give_up:
-            status, text = self.machine.chat(self.alias, stream=True, **self.fields)
+            status, text = self.machine.chat(self.alias, stream=True, **self._opening(), **self.fields)
             chunks = [json.loads(line[6:]) for line in text.splitlines() if line.startswith("data: {")]
             said = "".join(
                 choice["delta"].get("content") or "" for chunk in chunks for choice in chunk.get("choices", [])

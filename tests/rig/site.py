@@ -63,6 +63,7 @@ class Site:
     def __init__(self, folder, hosts, user="root", **variables):
         """`hosts` maps inventory names to test hosts."""
         self.folder, self.variables = Path(folder), {**VARIABLES, **variables}
+        self.groups = {}  # further ones, by the names of their hosts
         self.programs = Path(sys.executable).parent
         self.hosts = {name: host_vars(host, user) for name, host in hosts.items()}
 
@@ -74,7 +75,8 @@ class Site:
     def inventory(self):
         variables = {"promote_report_dir": str(self.folder / "evidence"), **self.variables}
         path = self.folder / "hosts.json"
-        path.write_text(json.dumps({"gpu": {"hosts": self.hosts, "vars": variables}}))
+        groups = {group: {"hosts": dict.fromkeys(names)} for group, names in self.groups.items()}
+        path.write_text(json.dumps({"gpu": {"hosts": self.hosts, "vars": variables}, **groups}))
         return path
 
     @property

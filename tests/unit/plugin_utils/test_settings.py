@@ -13,7 +13,11 @@ from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import H
 from ansible_collections.hearth.sglang.plugins.plugin_utils.inventory.variables import NAMES
 from ansible_collections.hearth.sglang.plugins.plugin_utils.settings import HOST_CODE, HOST_WIDE, ROOT, Settings
 
-SPECS = [HOST_WIDE, *(path for path in ROOT.glob("roles/*/meta/argument_specs.yml") if "acceptance" not in path.parts)]
+OF_OTHER_RUNS = {"acceptance", "balancer"}  # no GPU host's survey reads their variables
+SPECS = [
+    HOST_WIDE,
+    *(path for path in ROOT.glob("roles/*/meta/argument_specs.yml") if not OF_OTHER_RUNS & set(path.parts[-3:])),
+]
 OPTIONS = {
     name: option
     for path in SPECS

@@ -20,6 +20,8 @@ from ...base.system.systemd import show, systemctl
 from ...model.machine import Machine
 from ...model.release import StoredRelease
 from ...proof.evidence import store as evidence_store
+from ...provision.balancer import install as balancer
+from ...provision.balancer.hosts import ProberPlaces
 from ...provision.build import uv
 from ...provision.checkpoint.store import entries, pin_files
 from ...provision.cuda import wheels
@@ -42,6 +44,18 @@ def switch_off(unit: str) -> None:
         systemctl("disable", "--now", unit, timeout=120)
 
 
+def front_units(layout: Layout) -> dict[Path, str]:
+    """The units of the balancer and the router, with their text, in the order in which to stop them."""
+    prober, found = ProberPlaces(layout), nginx.find() or nginx.expected()
+    units = {each.unit: render_unit(each, found) for each in _fronts(layout)}
+    return {prober.unit: balancer.render_unit(prober, layout), **units}
+
+
+def _fronts(layout: Layout) -> list[Places]:
+    """The balancer's folder is inside the router's, so it comes first."""
+    return [Places.of(layout, "balancer"), Places.of(layout)]
+
+
 def removals(machine: Machine, weights: bool, evidence: bool) -> Iterator[Removal]:
     """What there is of ours. The host's settings go last, so that an interrupted removal finds the rest."""
     layout = machine.layout
@@ -57,8 +71,7 @@ def removals(machine: Machine, weights: bool, evidence: bool) -> Iterator[Remova
     for name in release_ids(machine):
         yield Removal(f"the release {name}", partial(_remove_release, machine, name))
     yield from _in_the_roots(layout)
-    router = Places.of(layout)
-    units = {router.unit: render_unit(router, nginx.find() or nginx.expected()), **setup.own_files(machine.config)}
+    units = {**front_units(layout), **setup.own_files(machine.config)}
     for path, text in units.items():
         if os.path.lexists(path):
             yield Removal(str(path), partial(_remove_unless_only_copy, layout, path, text))
@@ -93,12 +106,10 @@ def _caches(machine: Machine) -> list[Path]:
 
 def rules(layout: Layout) -> list[tuple[Path, ownership.Rule]]:
     """What is ours in each folder, beside the builds, the releases, the toolkits and the guard's code."""
-    router = Places.of(layout)
-    paths = [path for each in vars(router).values() for path in (each if isinstance(each, tuple) else [each])]
-    routers = [re.escape(path.name) for path in paths if path.parent == router.home]
+    prober = ProberPlaces(layout)
     return [
-        (router.spool, lambda path, found: path.endswith("/") or found.st_uid == router.spool.stat().st_uid),
-        (router.home, named(*routers, *map(re.escape, SCRIPTS))),
+        *_front_rules(prober.balancer, prober.program, prober.hosts, prober.aliases),
+        *_front_rules(Places.of(layout)),
         (layout.copies, named(r"state\.copy")),
         (layout.state / "engine-pins", named(rf"{DIGEST}\.json")),
         (layout.state / "cuda", named(rf"lock|{DIGEST}\.json")),
@@ -109,12 +120,22 @@ def rules(layout: Layout) -> list[tuple[Path, ownership.Rule]]:
     ]
 
 
+def _front_rules(front: Places, *more: Path) -> list[tuple[Path, ownership.Rule]]:
+    names = [path.name for path in vars(front).values() if isinstance(path, Path) and path.parent == front.home]
+    return [
+        (front.spool, lambda path, found: path.endswith("/") or found.st_uid == front.spool.stat().st_uid),
+        (front.home, named(*map(re.escape, [*names, *SCRIPTS, *(path.name for path in more)]))),
+    ]
+
+
 def _in_the_roots(layout: Layout) -> Iterator[Removal]:
     theirs = [path for root in roots.EXCLUSIVE for path in roots.collisions(layout, root)]
     for manifest in sorted(layout.opt.glob(f"cuda/*/{wheels.MANIFEST}")):
         yield Removal(str(manifest.parent), partial(wheels.remove, manifest.parent))
-    if layout.router not in theirs and (edited := _edited_router_files(layout)):
-        yield Removal(f"the router's edited files, keeping them in {layout.edited}", partial(_keep, layout, edited))
+    for front in _fronts(layout):
+        if layout.router not in theirs and (edited := _edited_files(front)):
+            label = f"the {front.role}'s edited files, keeping them in {layout.edited}"
+            yield Removal(label, partial(_keep, layout, edited))
     for folder, rule in rules(layout):
         if not any(map(folder.is_relative_to, theirs)) and ownership.is_removable(folder, rule):
             yield Removal(str(folder), partial(ownership.sweep, folder, rule))
@@ -126,9 +147,9 @@ def _in_the_roots(layout: Layout) -> Iterator[Removal]:
     yield from _files(ours)
 
 
-def _edited_router_files(layout: Layout) -> list[Path]:
+def _edited_files(front: Places) -> list[Path]:
     """Its configuration has a stamp, which ends with a digest of the scripts and of itself. It cannot tell which."""
-    paths = [*(layout.router / name for name in SCRIPTS), Places.of(layout).config]
+    paths = [*(front.home / name for name in SCRIPTS), front.config]
     *scripts, config = ((disk.read(path) or b"").decode(errors="replace") for path in paths)
     stamp = re.search(rf"{DIGEST}-\d+-({DIGEST})", config)
     if stamp and stamp[1] != digest([*scripts, config.replace(stamp[0], "")]):
@@ -138,7 +159,7 @@ def _edited_router_files(layout: Layout) -> list[Path]:
 
 def _keep(layout: Layout, paths: list[Path]) -> None:
     for path in paths:
-        setup.keep_copy(layout, path, path.name)
+        setup.keep_copy(layout, path, ".".join(path.relative_to(layout.router).parts))
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Removal]:

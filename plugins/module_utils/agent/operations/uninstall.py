@@ -10,7 +10,6 @@ from ...base.layout import GUARD_UNIT, SHUTDOWN_UNIT
 from ...model.machine import Machine
 from ...model.protocol import Caller, Uninstall, Uninstalled
 from ...provision.driver import removal as driver
-from ...provision.router import api as router
 from ...serving.change.attempt import close_abandoned
 from ...serving.change.lease import take_over
 from ...serving.opening.leave import Leaving
@@ -78,7 +77,8 @@ def _move_out(machine: Machine, caller: Caller, request: Uninstall) -> list[str]
             raise HearthError(
                 f"{', '.join(still)} did not stop, so nothing was removed. Reboot, and run this again; or run site.yml."
             )
-        removal.switch_off(router.UNIT)
+        for unit in removal.front_units(machine.layout):
+            removal.switch_off(unit.name)
         failures = leaving.give_back()
         machine.servers.name_units(machine.layout, {})
         for each in list(removal.removals(machine, request.weights, request.evidence)):

@@ -63,8 +63,8 @@ def converge(layout: Layout, request: Mapping[str, Any], check_mode: bool) -> di
 
 def in_own_words(message: str) -> str:
     """The router's checks name the router's variables."""
-    message = OWN_VARIABLES.sub("balancer_", message)
-    return message.replace(" or router_local_port", "").replace(" and (with TLS) router_local_port", "")
+    message = re.sub(r", (\w+) (or|and) (\(with TLS\) )?router_local_port", r" \2 \1", message)  # it has no such port
+    return OWN_VARIABLES.sub("balancer_", message)
 
 
 def settings_of(request: Mapping[str, Any], hosts: Sequence[Host]) -> tuple[Settings, list[str]]:

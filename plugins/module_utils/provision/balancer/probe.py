@@ -70,7 +70,7 @@ class Probe:
         if status == 401:
             return None
         if status != 200:
-            raise HearthError(f"it answers {status}, so its router is an older one. Run site.yml on it")
+            raise HearthError(f"it answers with status {status}. Run site.yml on it")
         aliases = {}
         for alias, found in dict(json.loads(body)).items():
             aliases[alias] = Alias(state=found["state"], context_length=int(found["context_length"] or 0) or None)

@@ -1,0 +1,3 @@
+---
+- name: Set up the balancer, and see which hosts it reaches
+  hearth.sglang.balancer:
