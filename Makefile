@@ -6,7 +6,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision witness pooling parsers gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision witness fidelity pooling parsers gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -58,6 +58,10 @@ vision: setup ## Record a real vision model's replies to the vision gate; PYTHON
 witness: setup ## Record a real model's token ids and forced calls, as the gates ask for them; PYTHON_WITH_SGLANG= as above
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.witness.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_witness_recorded.py
+
+fidelity: setup ## Record a real model's replies to the fidelity gate; PYTHON_WITH_SGLANG= as above
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.fidelity.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
+	@$(PY) -m pytest -q tests/unit/proof/gates/test_fidelity_recorded.py
 
 pooling: setup ## Record real embedding and rerank models' replies to their gates; PYTHON_WITH_SGLANG= as above
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.pooling.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"

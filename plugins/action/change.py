@@ -14,7 +14,7 @@ from ..module_utils.base.errors import HearthError
 from ..module_utils.model import protocol
 from ..module_utils.model.past import Author
 from ..plugin_utils.action import HearthAction, Operation, Result, display
-from ..plugin_utils.fleet import barrier
+from ..plugin_utils.fleet import barrier, canary
 from ..plugin_utils.fleet.run import Approval, Fleet, HostProgress, Outcome, Phase, Run
 from ..plugin_utils.meter import RepeatFilter
 
@@ -54,7 +54,9 @@ class ActionModule(HearthAction):
         elif run.hosts or survey["work"]["change"] or any(each["level"] == "error" for each in survey["findings"]):
             if run.approval is Approval.GIVEN:
                 inventory["settings"]["promote"]["approval"] = "none"
-            request = protocol.Promote(inventory, progress.seen, run.after, self._author())
+            request = protocol.Promote(
+                inventory, progress.seen, run.after, self._author(), canary.references(self.board)
+            )
             opened = self._follow(Phase.PROMOTE, self.ask(request))
             return {**opened, **self.diff(survey["diff"]), "changed": True}
         self.save()
@@ -153,6 +155,8 @@ class ActionModule(HearthAction):
             progress.report, progress.overview, progress.pending = reply["report"], reply["overview"], reply["pending"]
             if progress.phase is Phase.PROMOTE:
                 progress.outcome = Outcome.PENDING if progress.pending else Outcome.COMMITTED
+                if self.host in chain(*self.board.run().promote[:-1]):
+                    canary.add(self.board, self.host, self.ask)
             progress.phase = Phase.DONE
             if progress.pending and self.settings.role("promote")["approval"] == "later":
                 self._hold()

@@ -120,6 +120,10 @@ class ActionModule(HearthAction):
         run.promote = self._batches(run, [] if self._task.check_mode else hosts, fleet, options["canary"])
         looked_at = [*(each.survey for each in fleet.values()), *run.outside.values()]
         run.after = order.ended_runs([each["standing"] for each in looked_at if each])
+        if run.promote and self.host in ready and self.host not in hosts:  # a canary that has had this change already
+            from ..plugin_utils.fleet import canary
+
+            canary.add(self.board, self.host, self.ask)
         run.undo_on_failure = options["undo_on_failure"]
         self.board.save_run(run)
         return {}

@@ -83,11 +83,13 @@ def _service(values: Values) -> None:
 
 def _promote(values: Values) -> None:
     batch_size(values.get("batch_size", 1), 1)
-    approve, reason = values.get("approve"), values.get("accept_slower", "").strip()
+    approve = values.get("approve")
     if approve and not CHANGE_ID.fullmatch(approve):
         raise HearthError(f"promote_approve is {approve!r}. Give the pending change's id; status.yml shows it.")
-    if reason.lower() in BOOLEANS:
-        raise HearthError(f"promote_accept_slower is {reason!r}. Give the reason, which goes into the history.")
+    for name in ("accept_slower", "accept_shift"):
+        reason = values.get(name, "").strip()
+        if reason.lower() in BOOLEANS:
+            raise HearthError(f"promote_{name} is {reason!r}. Give the reason, which goes into the history.")
 
 
 def _checkpoint(values: Values) -> None:

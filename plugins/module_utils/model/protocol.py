@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from .attempt import Attempt
 from .comparison import Load, Result, Variant
+from .fidelity import Reference
 from .past import Author, Destination, Past, Standing
 from .pins import Pinned
 from .plan import Action
@@ -244,6 +245,11 @@ class Promote(FromInventory[Opened]):
     seen: int | None = None  # the generation that was committed when the run first looked
     after: list[str] = field(default_factory=list)  # the changes that had ended on the fleet's hosts by then
     made_by: Author | None = None
+    canary: dict[str, Reference] = field(default_factory=dict)  # by service, from the first host that has proven it
+
+
+class ReadReferences(Request[dict[str, Reference]]):
+    """What the fidelity gate holds each live service to."""
 
 
 @dataclass

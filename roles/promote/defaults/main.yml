@@ -5,6 +5,7 @@ promote_approval_expiry: 3600
 promote_approve: ""
 promote_reason: ""
 promote_accept_slower: ""
+promote_accept_shift: ""
 promote_reinstall: false
 promote_allow_empty: false
 promote_require_way_back: true

@@ -27,6 +27,12 @@ argument_specs:
         description: The reason why this run's services may be slower than before. Later changes are held to their new speed. Pass it with C(-e).
         type: str
         default: ""
+      promote_accept_shift:
+        description: >-
+          The reason why this run may move a model's numbers, its chat template or an embedding space. A reason accepts
+          one shift, and later changes are held to the new numbers. Pass it with C(-e).
+        type: str
+        default: ""
       promote_reinstall:
         description: Allow installing a release again after you have rolled it back.
         type: bool

@@ -63,6 +63,6 @@ def generate(engine: Engine, body: dict[str, Any]) -> dict[str, Any]:
     details = {"prompt_tokens": len(ids), "completion_tokens": count, "cached_tokens": cached}
     if body.get("return_logprob"):
         scored = _rows(engine, ids, start + 1, "cached" if cached else "prefill")
-        details["input_token_logprobs"] = [[None, ids[start], None], *scored]
+        details["input_token_logprobs"] = [[None, ids[start], None], *scored] if "logprob_start_len" in body else []
         details["output_token_logprobs"] = _rows(engine, ids + written, len(ids), "decode")
     return {"text": " word" * count, "output_ids": written, "meta_info": details}

@@ -67,6 +67,7 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
     protocol.SurveyComparison: variants.survey_comparison,
     protocol.Compare: compare,
     protocol.ReadComparison: read_comparison,
+    protocol.ReadReferences: verify.read_references,
     protocol.Approve: promote.approve,
     protocol.DoStep: execute.do_step,
     protocol.Renew: execute.renew,
@@ -100,6 +101,7 @@ OPERATIONS: dict[type[protocol.Request[Any]], Callable[[Machine, Caller, Any], o
 _NOT_OPENED = protocol.Opened(changed=False, lines=[], steps=[])
 _DRY = {protocol.StartJobs: [], **dict.fromkeys((protocol.Promote, protocol.Approve, protocol.Restore), _NOT_OPENED)}
 _ALSO_OF_A_BARE_HOST = (
+    protocol.ReadReferences,
     protocol.ReadPins,
     protocol.ReadOverview,
     protocol.ReadRestartable,

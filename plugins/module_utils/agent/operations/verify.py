@@ -7,8 +7,9 @@ from collections.abc import Collection
 from ...base.errors import HearthError
 from ...base.system.secrets import scrub_record
 from ...model.attempt import Attempt
+from ...model.fidelity import Reference
 from ...model.machine import Machine
-from ...model.protocol import Caller, Proved, ProveRollback, Verified, Verify, VerifyUrl
+from ...model.protocol import Caller, Proved, ProveRollback, ReadReferences, Verified, Verify, VerifyUrl
 from ...model.release import is_follower
 from ...model.specs import KINDS
 from ...model.target import Target
@@ -113,3 +114,12 @@ def prove_rollback(
     record = result["attempt"]
     report = attempt.publish(machine, record, "failed" if result["failures"] else "verified")
     return {**report, "failures": result["failures"], "only_slow": result["only_slow"]}
+
+
+def read_references(machine: Machine, caller: Caller, request: ReadReferences) -> dict[str, Reference]:
+    found = {}
+    for name, member in started(live_generation(load_state(machine), load_change(machine))).items():
+        reference = references.stored(machine, member["release"])
+        if reference and references.is_wanted(member):
+            found[name] = reference
+    return found

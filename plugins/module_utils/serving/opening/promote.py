@@ -47,6 +47,7 @@ def promote(machine: Machine, caller: Caller, request: Promote) -> Opened:
             lines += repair_files(machine, releases[name])
         for name, member in started(target).items():
             lines += references.measure_live(machine, state.current, name, member)
+        references.keep_canary(machine, request.canary)
         state.gpu_pins = proposal.binding.gpu_pins
         keep_texts(state, request.inventory["wanted"]["supplied"])
         history.open_promotion(state, target, run, request.after)
