@@ -8,12 +8,12 @@ groups:
         expr: last_over_time(hearth_out_of_service[1h]) == 1
 
       - alert: HearthHostDown
-        expr: up{job="hearth", service=""} == 0 unless on (instance) instance:hearth_in_maintenance
+        expr: up{job=~"hearth|hearth-balancer", service=""} == 0 unless on (instance) instance:hearth_in_maintenance
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: The router of {{ $labels.instance }} does not answer.
-          description: Check that the host is up, and read `journalctl -u hearth-router`.
+          description: Check that the machine is up, and run `systemctl status 'hearth-*'` on it.
 
       - alert: HearthEngineDown
         expr: >-
@@ -63,6 +63,14 @@ groups:
           summary: The card {{ $labels.uuid }} of {{ $labels.service }} on {{ $labels.instance }} is missing or faulty.
           description: Run status.yml, and look for Xid lines in `journalctl -k`.
 
+      - alert: HearthBalancerHasNoHost
+        expr: hearth_alias_routed{job="hearth-balancer"} == 0 and on (alias) hearth_alias_wanted
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The balancer {{ $labels.instance }} has no host that is ready for {{ $labels.alias }}.
+          description: Run status.yml. If the hosts serve, the balancer cannot reach them.
+
       - alert: HearthNothingScraped
         expr: absent(up{job="hearth"})
         for: 5m
@@ -96,6 +104,14 @@ groups:
         annotations:
           summary: "{{ $labels.caller }} keeps getting 429 from {{ $labels.instance }}."
           description: It is at its own max_requests, or the router is at router_max_requests.
+
+      - alert: HearthBalancerLostHost
+        expr: hearth_balancer_host_up == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The balancer {{ $labels.instance }} cannot reach {{ $labels.host }}.
+          description: If the host is up, check the network between the two, and that they have the same keys.
 
       - alert: HearthLeftOutOfService
         expr: instance:hearth_in_maintenance

@@ -9,3 +9,8 @@ scrape_configs:
     http_sd_configs:
       - url: http://gpu1:9180/targets
       - url: http://gpu2:9180/targets
+  # A balancer counts the same requests again, so it has a job of its own.
+  # - job_name: hearth-balancer
+  #   scrape_interval: 15s
+  #   static_configs:
+  #     - targets: ["front:9181"]

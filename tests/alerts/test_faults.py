@@ -20,11 +20,11 @@ class Watched:
         self.machine, self.site, self.prometheus = machine, site, prometheus
 
     def fires(self, *alerts):
-        self.prometheus.until(self.prometheus.firing, {f"Hearth{alert}" for alert in alerts}.__eq__, patience=120)
+        self.prometheus.until(self.prometheus.firing, {f"Hearth{alert}" for alert in alerts}.__eq__)
 
     def is_quiet(self):
         """Nothing is even pending."""
-        self.prometheus.until(lambda: self.prometheus.query("ALERTS"), [].__eq__, patience=120)
+        self.prometheus.until(lambda: self.prometheus.query("ALERTS"), [].__eq__)
 
     @contextmanager
     def called(self, key=KEY, callers=1, **fields):
@@ -113,7 +113,16 @@ def test_a_stopped_router(host):
 def test_an_engine_that_was_stopped_under_its_callers(host):
     host.machine.sh(f"systemctl stop {host.machine.release('chat')['unit']}")
     with host.called():
-        host.fires("AliasDown", "RequestsFailing")
+        host.fires("EngineDown", "RequestsFailing")
+    host.site.run("site")
+
+
+def test_a_boot_after_which_the_engine_cannot_start(host):
+    model = host.machine.release("chat")["checkpoints"]["model"]["path"]
+    host.machine.sh(f"mv {model} /srv/away && sync")
+    host.machine.host.reboot()
+    host.fires("AliasDown")
+    host.machine.sh(f"mv /srv/away {model}")
     host.site.run("site")
 
 

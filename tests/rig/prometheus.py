@@ -14,7 +14,14 @@ import yaml
 from tests.integration.router.rig import free_port
 
 SHIPPED = Path(__file__).resolve().parents[2] / "monitoring"
-GRAFANAS_VALUES = {"$host": ".*", "$alias": ".*", "$caller": ".*", "$__rate_interval": "1m", "$__range": "6h"}
+GRAFANAS_VALUES = {
+    "$job": "hearth",
+    "$host": ".*",
+    "$alias": ".*",
+    "$caller": ".*",
+    "$__rate_interval": "1m",
+    "$__range": "6h",
+}
 
 
 def dashboard_queries():
@@ -41,7 +48,7 @@ class Prometheus:
             rows = json.load(reply)["data"]["result"]
         return [(row["metric"], float(row["value"][1])) for row in rows if row["value"][1] != "NaN"]
 
-    def until(self, read, holds=bool, patience=90):
+    def until(self, read, holds=bool, patience=60):
         deadline, last = time.monotonic() + patience, None
         while time.monotonic() < deadline:
             with suppress(OSError):

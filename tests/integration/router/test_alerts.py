@@ -14,6 +14,11 @@ WANTED, ROUTED = (f'hearth_alias_{what}{{{HOST}, alias="llm"}}' for what in ("wa
 CARD = f'hearth_gpu_healthy{{{HOST}, service="chat", uuid="GPU-0"}}'
 WELL = {UP: "1x300", ENGINE: "1x300", OUT: "0x300", WANTED: "1x300", ROUTED: "1x300", CARD: "1x300"}
 GONE = dict.fromkeys((OUT, WANTED, ROUTED, CARD), "0 stale") | {UP: "1 0x300", ENGINE: "1 0x300", CARD: "1 stale"}
+FRONT = 'instance="front", job="hearth-balancer"'
+CUT_OFF = {
+    f'hearth_alias_routed{{{FRONT}, alias="llm"}}': "0x60",
+    f'hearth_balancer_host_up{{{FRONT}, host="gpu1"}}': "0x60",
+}
 
 
 def requests(code, a_minute, caller="chat"):
@@ -58,6 +63,9 @@ CASES = {
     "a few slow streams": (waits(95, "true"), 20, []),
     "long answers that are not streamed": (waits(0, "false"), 20, []),
     "a caller at its limit": (requests(429, 3), 20, ["CallerRefused"]),
+    "a balancer that has gone": ({f"up{{{FRONT}}}": "0x30"}, 5, ["HostDown"]),
+    "a balancer that is cut off": (CUT_OFF, 40, ["BalancerHasNoHost", "BalancerLostHost"]),
+    "a balancer's alias that is stopped on purpose": ({f'hearth_alias_routed{{{FRONT}, alias="off"}}': "0x30"}, 9, []),
     "no targets": ({UP: "1 stale", ENGINE: "1 stale"}, 10, ["NothingScraped"]),
 }
 
