@@ -19,7 +19,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.set
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.router.sources import read_sources
 
 from tests.doubles.echo_engine import EchoEngine
-from tests.integration.router.rig import CHAT, running
+from tests.integration.router.rig import CHAT, Router, running
 from tests.integration.router.shapes import REFUSED, SHAPES
 
 # Qwen3.8-27B FP8 on one RTX PRO 6000 at 4K prompt tokens, as its operator reported it.
@@ -45,10 +45,19 @@ def measure() -> list[dict[str, Any]]:
             added, bounded = (through - alone) * 1000, text is code
             target = "under 60" if bounded else "reported"
             rows.append(_row(f"added ms, {name}", added, target, added < 60 or not bounded, detail))
+        rows.append(_among_many_callers(router, ports))
         with _memory_kept(10 * LARGEST_BODY):
             for name, make in SHAPES.items():
                 rows += _worst_case(engine, name, make(LARGEST_BODY))
     return rows
+
+
+def _among_many_callers(router: Router, ports: tuple[int, int]) -> dict[str, Any]:
+    others = [{"name": f"caller-{number}", "key": f"key{number}", "aliases": ["llm"]} for number in range(199)]
+    router.set_keys([*others, {"name": "measured", "key": KEY, "aliases": ["llm"], "max_requests": 8}])
+    (alone,), (through,) = _medians(ports, _whole(_body("a" * 1000)), 201)
+    detail = f"{through * 1000:.1f} ms against {alone * 1000:.1f} ms"
+    return _row("added ms, 1 KB, 200 named keys", (through - alone) * 1000, "reported", True, detail)
 
 
 def _worst_case(engine: EchoEngine, name: str, body: bytes) -> list[dict[str, Any]]:
