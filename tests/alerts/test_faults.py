@@ -6,6 +6,7 @@ from threading import Event
 
 import pytest
 
+from tests.doubles.gpu import install as fake_gpus
 from tests.rig.machine import KEY, Machine, dress, until
 from tests.rig.prometheus import dashboard_queries, scraping
 from tests.rig.site import Site, service
@@ -115,6 +116,12 @@ def test_an_engine_that_was_stopped_under_its_callers(host):
     with host.called():
         host.fires("EngineDown", "RequestsFailing")
     host.site.run("site")
+
+
+def test_a_card_that_has_gone(host):
+    fake_gpus.switch(host.machine.host.root, order=[1])
+    host.fires("GpuFailed")
+    fake_gpus.switch(host.machine.host.root, order=[0, 1])
 
 
 def test_a_boot_after_which_the_engine_cannot_start(host):

@@ -70,10 +70,10 @@ def test_a_key_sees_and_reaches_only_its_aliases(named, engine):
 )
 def test_the_engine_gets_the_keys_name_whatever_the_caller_claims(router, forged, others):
     router.set_keys(KEYS)
-    for body in (ASK, iter([ASK])):
-        headers = router.call(body=body, key="c", X_Custom_Labels=forged).json["headers"]
+    for body, key, caller in ((ASK, "c", "chat"), (iter([ASK]), "c", "chat"), (ASK, "plain", "")):
+        headers = router.call(body=body, key=key, X_Custom_Labels=forged).json["headers"]
         (sent,) = [value for name, value in headers.items() if name.lower() == "x-custom-labels"]
-        assert json.loads(sent) == {**others, "caller": "chat"}
+        assert json.loads(sent) == {**others, "caller": caller}
 
 
 def test_a_limit_is_the_keys_own_and_changes_with_no_reload(named, engine):

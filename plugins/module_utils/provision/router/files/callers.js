@@ -61,7 +61,8 @@ function labels(r) {
         const value = typeof given[label] === 'object' ? '' : String(given[label]);
         if (/^[A-Za-z_]\w*$/.test(label) && /^[ -~]+$/.test(value)) found[label] = value;
     });
-    found[r.variables.hearth_caller_label] = name(r);
+    // Each name makes the engine's metrics slower to read, so only keys that were given one have it there.
+    found[r.variables.hearth_caller_label] = /^key-[0-9]+$/.test(name(r)) ? '' : name(r);
     return JSON.stringify(found);
 }
 
