@@ -36,8 +36,9 @@ test: test-packages ## Everything that CI runs (root); ONLY="molecule/smoke inte
 sanity: setup ## ansible-test sanity on the oldest and newest ansible-core
 	@$(PY) -m tools.suite sanity
 
-simulate: setup ## 10,000 sequences on a simulated host (no root); OPTIONS="--seed 7" repeats a run
+simulate: setup ## 10,000 sequences on a simulated host, and on a fleet (no root); OPTIONS="--seed 7" repeats a run
 	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.simulation $(OPTIONS)
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.simulation.fleet $(OPTIONS)
 
 faults: test-packages ## The whole fault matrix (root)
 	@$(SUDO) env PATH="$(CURDIR)/.venv/bin:$$PATH" PYTHONPATH="$(CURDIR)/collections:$(CURDIR)" $(PY) tests/faults/matrix.py --all

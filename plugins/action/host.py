@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.base.files import write_atomic
@@ -128,7 +128,7 @@ class ActionModule(HearthAction):
         """Read a host that --limit leaves out, to which the task is delegated. It may well be out of reach."""
         run = self.board.run()
         run.outside[str(at)] = None
-        with suppress(HearthError, AnsibleConnectionFailure):
+        with suppress(HearthError, AnsibleError):
             run.outside[str(at)] = self.ask(protocol.Glance())
         self.board.save_run(run)
         return {}

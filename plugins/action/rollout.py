@@ -65,9 +65,8 @@ class ActionModule(HearthAction):
 
     def _agree_on_pins(self, run: Run, fleet: Fleet, surveys: schedule.Surveys) -> list[str]:
         """Returns the hosts that were surveyed with others."""
-        outside = [each for each in run.outside.values() if each]
-        if self.settings.wide("hearth_")["update_pins"]:
-            outside = []
+        update_pins = self.settings.wide("hearth_")["update_pins"]
+        outside = [] if update_pins else [each for each in run.outside.values() if each]
         texts = [earlier.texts_of(each["pinned"]) for each in outside]
         standings = [pins.with_texts(each["standing"], own) for each, own in zip(outside, texts)]
         run.pins = pins.agree(surveys, schedule.together(list(surveys), fleet), standings)
@@ -75,12 +74,10 @@ class ActionModule(HearthAction):
             texts += [progress.pinned or {}, progress.supplied]
         run.supplied = {host: pins.texts(agreed, texts) for host, agreed in run.pins.items()}
         unread = [host for host, each in run.outside.items() if not each]
-        if (
-            unread
-            and not standings
-            and any(each["pins"].keys() - each["standing"]["pins"] for each in surveys.values())
-        ):
-            warning = f"WARNING: {', '.join(unread)} could not be read, so this run may pin what they have not."
+        if unread and not update_pins and pins.is_anything_new(surveys, standings):
+            warning = (
+                f"WARNING: {', '.join(unread)} could not be read, so this run may pin other commits than they have."
+            )
             self.say([warning], prefix=False)
         if not run.outside:  # or it has been said
             self.say(pins.disagreements(surveys, run.pins), prefix=False)
@@ -112,7 +109,9 @@ class ActionModule(HearthAction):
                 f"Change {options['approve']} is not waiting for approval: it expired, the host restarted, or the "
                 "inventory has changed since. Run site.yml without promote_approve to prove it again."
             )
-        if not options["approve"]:
+        if options["approve"]:
+            self._require_no_change_meanwhile(options["approve"], ready, changing)
+        else:
             run.holding, waiting = list(waiting), {}
         if broken := [host for host, each in fleet.items() if each.result is Outcome.FAILED]:
             run.halted = f"No host was changed, because {', '.join(broken)} could not be prepared."
@@ -127,6 +126,15 @@ class ActionModule(HearthAction):
         run.undo_on_failure = options["undo_on_failure"]
         self.board.save_run(run)
         return {}
+
+    def _require_no_change_meanwhile(self, approved: str, surveys: schedule.Surveys, changing: list[str]) -> None:
+        overwritten = [host for host in order.changed_meanwhile(approved, surveys) if host in changing]
+        if overwritten:
+            raise HearthError(
+                f"Another change was committed on {', '.join(overwritten)} while change {approved} waited, so nothing "
+                "was approved. status.yml shows it. Take it into your inventory and run site.yml without "
+                "promote_approve, or leave those hosts out with --limit."
+            )
 
     def aim_rollback(self) -> Result:
         """Choose what each host is to undo. Returns whether they have to be asked about that first."""

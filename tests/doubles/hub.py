@@ -8,7 +8,7 @@
         ... hub.url, hub.commit("org/name"), hub.requests
 
 A repository's commit is a hash of its content, so editing the folder moves `main`. Earlier commits keep their file
-lists, and those of their files that did not change. Standard library only.
+lists, those of their files that did not change, and the weights that make_model replaced. Standard library only.
 """
 
 from __future__ import annotations
@@ -59,6 +59,9 @@ def make_model(
         tensor = f"model.layers.{number - 1}.weight"
         header = json.dumps({tensor: {"dtype": "BF16", "shape": [each // 2], "data_offsets": [0, each]}}).encode()
         block = random.Random(f"{seed}/{number}").randbytes(min(each, 1_000_003))
+        if (folder / name).exists():
+            kept = _earlier(folder, hashlib.sha256((folder / name).read_bytes()).hexdigest())
+            kept.write_bytes((folder / name).read_bytes())
         with open(folder / name, "wb") as stream:
             stream.write(len(header).to_bytes(8, "little") + header)
             for start in range(0, each, len(block)):
@@ -77,6 +80,11 @@ def make_model(
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, indent=1))
     return folder
+
+
+def _earlier(folder: Path, sha256: str) -> Path:
+    """Where a weight file of an earlier commit is kept."""
+    return folder.with_name(f".{folder.name}.{sha256}")
 
 
 @dataclass
@@ -243,9 +251,12 @@ class _Handler(BaseHTTPRequestHandler):
         if repo in hub.gated and hub.tokens.get(token) != "granted":
             return self._refuse(repo, hub.tokens.get(token))
         row = next((row for row in rows if row["path"] == subject and row["type"] == "file"), None)
-        if row is None or row not in (hub.tree(repo, "main")[1] or []):
+        path = hub.root / repo / subject
+        if row and row not in (hub.tree(repo, "main")[1] or []):
+            path = _earlier(hub.root / repo, row.get("lfs", row)["oid"])
+        if row is None or not path.exists():
             return self._error(404, "EntryNotFound", "Entry not found")
-        return self._file(repo, commit, row, fault)
+        return self._file(repo, commit, row, path, fault)
 
     def _refuse(self, repo: str, standing: str | None) -> None:
         if standing == "unscoped":
@@ -269,7 +280,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers["Link"] = f'<{base}{path}?recursive={recursive}&cursor={end}>; rel="next"'
         self._json(rows[start:end], headers=headers)
 
-    def _file(self, repo: str, commit: str, row: dict[str, Any], fault: str) -> None:
+    def _file(self, repo: str, commit: str, row: dict[str, Any], path: Path, fault: str) -> None:
         hub, size = self.server.hub, row["size"]
         etag = f'"{row.get("lfs", row)["oid"]}"'
         headers = {"X-Repo-Commit": commit, "Accept-Ranges": "bytes"}
@@ -289,7 +300,7 @@ class _Handler(BaseHTTPRequestHandler):
         padding = b"padding" if fault == "overlong" else b""
         self._head(206 if asked else 200, end - start + len(padding), headers)
         if self.command == "GET":
-            self._send(hub.root / repo / row["path"], start, end, fault)
+            self._send(path, start, end, fault)
             self.wfile.write(padding)
         return None
 

@@ -148,7 +148,7 @@ def _router_only(machine: Machine, inventory: Inventory) -> Surveyed:
         "interrupted": [],
         "old_router": False,
         "pins": {},
-        "standing": Standing(ended_run="", open_run="", pins={}, left_pins={}),
+        "standing": Standing(ended_run="", open_run="", open_after=None, pins={}, left_pins={}),
         "trees": {},
         "unlocked": [],
         "packages": {},
