@@ -25,7 +25,6 @@
             operation: agree
           run_once: true
           register: _hearth_agreed
-          when: ansible_play_hosts_all | length > 1
           tags: [always]
 
         - name: End here if no host has work, since skipping a task costs a process for each host

@@ -94,6 +94,9 @@ def write_ignores(collection: Path, core: Core) -> None:
     # The collection is under Apache-2.0, so no module carries the GPL's header.
     documented = [path for kind in ("modules", "lookup", "callback") for path in files(f"plugins/{kind}/[!_]*.py")]
     lines = [f"{path} validate-modules:missing-gplv3-license" for path in documented]
+    # This module is sent alone, without AnsibleModule.
+    lines.append("plugins/modules/agent.py validate-modules:ansible-module-not-initialized")
+    lines.append("plugins/modules/agent.py validate-modules:missing-module-utils-import")
     # systemd runs the guard and the launcher: they have no module to log through, and print to the journal.
     printing = ("agent/machine/real.py", "serving/release/launcher.py")
     lines += [

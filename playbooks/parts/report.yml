@@ -9,13 +9,6 @@
       run_once: true
       register: _hearth_report
 
-    - name: Publish the result # noqa: run-once[task]
-      ansible.builtin.set_stats:
-        data:
-          hearth: "{{ _hearth_report.summary }}"
-        aggregate: false
-      run_once: true
-
     - name: End here if all went well, since skipping a task costs a process for each host
       ansible.builtin.meta: end_play
       when: not _hearth_report.failing

@@ -248,7 +248,9 @@ class ActionModule(HearthAction):
             self.board.save_run(Run(closing=lines))
         else:
             self.close(lines)
-        return {"summary": summary.results(run.id, fleet), "failing": failing}
+        results = summary.results(run.id, fleet)
+        published = {"data": {"hearth": results}, "per_host": False, "aggregate": False}  # as set_stats returns it
+        return {"summary": results, "failing": failing, "ansible_stats": published}
 
     def close(self, lines: list[str] | None = None) -> Result:
         self.say(self.board.run().closing if lines is None else lines, prefix=False, spaced=True)

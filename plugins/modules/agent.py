@@ -1,8 +1,6 @@
 #!/usr/bin/python
 # SPDX-License-Identifier: Apache-2.0
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: agent
 short_description: Internal. Pass a request to the code that is installed on the host
@@ -17,12 +15,17 @@ options:
     type: str
     required: true
   request:
-    description: The request as JSON.
+    description: The request as JSON, in base64, since Ansible rewrites some words in a module of this kind.
     type: str
     required: true
   version:
     description: The digest of the controller's host-side code. Any other installed code is not used.
     type: str
+    required: true
+  verify:
+    description: The command that succeeds in the code's folder if the code is undamaged.
+    type: list
+    elements: str
     required: true
 """
 
@@ -39,17 +42,24 @@ reply:
   type: str
 """
 
+import sys
+
+if "" in sys.path:  # Python read this from its input, and would import from the login's home folder
+    sys.path.remove("")
+
+import base64
 import gc
 import json
-import sys
+import subprocess
 from pathlib import Path
+from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
+# Ansible puts the arguments here, and sends this file alone. Its own library would take longer to compile on the host
+# than most requests take to answer.
+ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
-from ..module_utils.base.layout import VERIFY_CODE
 
-
-def installed(version: str) -> Path | None:
+def installed(version: str) -> "Path | None":
     try:
         config = json.loads(Path("/etc/hearth/host.json").read_bytes())
         folder = Path(config["layout"]["opt"], "agent", version)
@@ -58,21 +68,23 @@ def installed(version: str) -> Path | None:
         return None
 
 
-def main() -> None:
-    text = {"type": "str", "required": True}
-    spec = {"operation": text, "request": {**text, "no_log": True}, "version": text}
-    module = AnsibleModule(spec, supports_check_mode=True)
-    folder = installed(module.params["version"])
-    if folder is None or module.run_command(list(VERIFY_CODE), cwd=str(folder))[0]:
-        module.exit_json()
+def result(arguments: dict[str, Any]) -> dict[str, Any]:
+    folder = installed(arguments["version"])
+    if folder is None or subprocess.run(arguments["verify"], cwd=folder, capture_output=True, check=False).returncode:
+        return {}
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(folder))
     from hearth.agent.operations.table import answer  # module_utils/agent/operations/table.py, as SetUp installed it
 
-    result = answer(module.params["operation"], module.params["request"], module.check_mode)
+    request = base64.b64decode(arguments["request"]).decode()
+    found: dict[str, Any] = answer(arguments["operation"], request, arguments["_ansible_check_mode"])
     gc.freeze()  # the process ends here, so nothing needs collecting
-    module.exit_json(**result)
+    return found
+
+
+def main() -> None:
+    sys.stdout.write(f"\n{json.dumps(result(json.loads(ARGUMENTS)))}\n")
 
 
 if __name__ == "__main__":

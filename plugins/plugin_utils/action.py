@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.base.errors import HearthError
+from ..module_utils.base.layout import VERIFY_CODE
 from ..module_utils.base.system.secrets import hide
 from ..module_utils.model.pins import Pinned
 from ..module_utils.model.protocol import (
@@ -126,7 +128,8 @@ class HearthAction(ActionBase):
     def ask(self, request: Request[Reply]) -> Reply:
         """Have the host answer. module_utils/agent/operations/table.py says which code does."""
         arguments = request.encode(self.change, self.host, self.progress.known_rollback)
-        installed = {**arguments, "version": agent_digest()}
+        packed = base64.b64encode(arguments["request"].encode()).decode()
+        installed = {**arguments, "request": packed, "version": agent_digest(), "verify": list(VERIFY_CODE)}
         result = self._execute_module("hearth.sglang.agent", installed, task_vars=self.task_vars)
         if not result.get("failed") and "reply" not in result:  # a bare host, or one set up by another version
             result = self._execute_module("hearth.sglang.host", arguments, task_vars=self.task_vars)

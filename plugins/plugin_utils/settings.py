@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 import gc
+import glob
 import hashlib
 import io
 import json
@@ -164,13 +165,17 @@ def preload() -> None:
 
 
 def _host_code() -> dict[str, bytes]:
-    files = {str(path.relative_to(HOST_CODE)): path.read_bytes() for path in sorted(HOST_CODE.rglob("*.py"))}
+    names = sorted(glob.glob("**/*.py", root_dir=HOST_CODE, recursive=True))
+    files = {name: (HOST_CODE / name).read_bytes() for name in names}
     return {"__init__.py": b"", **files}
 
 
 @functools.cache
 def agent_digest() -> str:
-    return hashlib.sha256(repr(_host_code()).encode()).hexdigest()[:12]
+    digest = hashlib.sha256()
+    for name, content in _host_code().items():
+        digest.update(b"%s\0%s\0" % (name.encode(), content))
+    return digest.hexdigest()[:12]
 
 
 def agent_archive() -> str:

@@ -150,7 +150,8 @@ def installed_agent(layout: Layout) -> str | None:
 def is_installed(config: HostConfig, agent: str) -> bool:
     if not accounts.find(SERVICE_USER) or installed_agent(config.layout) != agent:
         return False
-    if not _is_sound(config.layout.opt / "agent" / agent):
+    version = config.layout.opt / "agent" / agent
+    if version not in Path(__file__).parents and not _is_sound(version):  # a task verifies it before running it
         return False
     if not all(has_content(path, text) for path, text in _files(config).items()):
         return False

@@ -2,11 +2,14 @@
 
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
-from ansible.module_utils.testing import patch_module_args
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import setup
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import table
+from ansible_collections.hearth.sglang.plugins.module_utils.base.layout import VERIFY_CODE
 from ansible_collections.hearth.sglang.plugins.module_utils.model import protocol
 from ansible_collections.hearth.sglang.plugins.modules import agent
 
@@ -40,14 +43,19 @@ def test_damage_is_noticed_and_repaired(bare, pattern, damage):
     assert setup.is_installed(bare.machine.config, VERSION) and path.stat().st_size == size
 
 
-def test_a_task_does_not_use_damaged_code(bare, monkeypatch, capsys):
+def test_a_task_does_not_use_damaged_code(bare, monkeypatch):
     bare.set_up()
     folder = bare.layout.opt / "agent" / VERSION
     (folder / "hearth/guard/main.py").write_text("")
     monkeypatch.setattr(agent, "installed", lambda _version: folder)
-    with patch_module_args({"operation": "Survey", "request": "{}", "version": VERSION}), pytest.raises(SystemExit):
-        agent.main()
-    assert json.loads(capsys.readouterr().out).keys().isdisjoint({"reply", "failed"})  # so the module host is sent
+    assert agent.result({"version": VERSION, "verify": VERIFY_CODE}) == {}  # so the module host is sent
+
+
+def test_a_task_imports_nothing_from_the_folder_that_it_starts_in(tmp_path):
+    (tmp_path / "json.py").write_text("raise SystemExit('imported as root')")
+    text = Path(agent.__file__).read_text().replace(agent.ARGUMENTS, json.dumps({"version": "none"}))
+    done = subprocess.run([sys.executable], input=text, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == {}
 
 
 def test_an_unexpected_exception_is_named(monkeypatch):
