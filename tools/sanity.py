@@ -96,7 +96,6 @@ def write_ignores(collection: Path, core: Core) -> None:
     lines = [f"{path} validate-modules:missing-gplv3-license" for path in documented]
     # This module is sent alone, without AnsibleModule.
     lines.append("plugins/modules/agent.py validate-modules:ansible-module-not-initialized")
-    lines.append("plugins/modules/agent.py validate-modules:missing-module-utils-import")
     # systemd runs the guard and the launcher: they have no module to log through, and print to the journal.
     printing = ("agent/machine/real.py", "serving/release/launcher.py")
     lines += [

@@ -84,7 +84,8 @@ def result(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    sys.stdout.write(f"\n{json.dumps(result(json.loads(ARGUMENTS)))}\n")
+    if ARGUMENTS.startswith("{"):  # ansible-test also runs it, with none
+        sys.stdout.write(f"\n{json.dumps(result(json.loads(ARGUMENTS)))}\n")
 
 
 if __name__ == "__main__":
