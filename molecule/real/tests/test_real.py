@@ -172,7 +172,7 @@ def test_an_engine_whose_weights_have_become_coarser_no_longer_matches_its_refer
     release = live(machine)
     url, weights = f"http://127.0.0.1:{release['port']}", release["checkpoints"]["model"]["path"].lstrip("/")
     coarser = machine.root / "srv/coarser/model.safetensors"
-    write_rounded(machine.root / weights / "model.safetensors", coarser, "down_proj.weight", bits=1)
+    write_rounded(machine.root / weights / "model.safetensors", coarser, "down_proj.weight", bits=0)
     machine.run(["chmod", "-R", "a+rX", "/srv/coarser"])
     engine = openai.OpenAI(base_url=url, api_key=release["key"], max_retries=0, timeout=300)
     assert engine.post("/update_weights_from_disk", body={"model_path": "/srv/coarser"}, cast_to=object)["success"]

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ..fidelity.words import sentence
 from . import attempt as words
 from .attempt import Record, items, metrics
 from .charts import retrieval_map, speed_history
@@ -94,6 +95,7 @@ def _service(service: Record, earlier: Sequence[Record]) -> Html:
         ("GPUs", words.cards_of(service)),
         ("GPU ids", _listed([gpu.get("uuid") for gpu in items(service, "gpus")])),
         ("Port", service.get("port")),
+        *(("Fidelity", sentence(metrics(gate))) for gate in gates if gate.get("gate") == "fidelity"),
         ("Notes", "\n".join(map(str, items(service, "notes")))),
     ]
     rows = [

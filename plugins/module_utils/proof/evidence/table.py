@@ -62,6 +62,7 @@ def _notes(service: Record, reasons: bool) -> list[str]:
                 notes.append(_line(f"{name}: {message}"))
         elif gate_verdict(gate) in ("passed", "waived"):
             notes += [_line(f"{where}: {line}") for line in items(gate, "left_out")]
+            notes += [_line(f"{where}: {line}", None) for line in items(gate, "remarks")]
         waived = [case for case in items(gate, "cases") if case.get("waived")]
         notes += [_line(f"{where}: {case.get('name')} waived: {case['waived']}") for case in waived]
     return list(dict.fromkeys(notes))

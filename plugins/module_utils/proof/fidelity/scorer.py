@@ -70,9 +70,7 @@ class Scorer:
         """What the model would be shown. Empty if the engine does not say, or the template refuses the request."""
         try:
             return self._tokens({"model": self._model, **request})
-        except BadStatus as fault:
-            if not fault.refused:
-                raise
+        except BadStatus:  # a template may raise anything at a role or a tool that it does not know
             return []
 
     def text_of(self, ids: Ids) -> str:

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.model.fidelity import Yardsticks, unknown_origin
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.page import report
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.public import public
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.table import table
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.fidelity import prompts, wording
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates import standalone
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import run_gate
@@ -248,3 +251,11 @@ def test_the_module_names_a_wrong_file_and_overwrites_none(tmp_path):
     path.write_text("mine")
     assert "is not a reference" in accept(reference=str(path), record=True)["msg"] and path.read_text() == "mine"
     assert accept(reference=str(tmp_path))["failed"]
+
+
+def test_the_summary_and_both_reports_say_how_far_the_model_moved(first):
+    result, _following = judged(flags=FP8, origin={"precision": {"quantization": "fp8"}}, earlier=[first])
+    attempt = {"kind": "promotion", "services": [{"name": "chat", "gates": [{**result, "stage": "direct"}]}]}
+    pages = [report(attempt, [], private=True), report(public(attempt), [], private=False)]
+    for text in (" ".join(table(attempt)), *pages):
+        assert re.search(r"moved at the precision that was asked for, most of all .* by about 2\d%", text)
