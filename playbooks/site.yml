@@ -1,13 +1,14 @@
 ---
 # Makes each host serve what the inventory asks for, and proves it.
 - name: Prepare every host, leaving what serves untouched
-  hosts: "{{ lookup('hearth.sglang.matched', 'gpu') }}"
+  hosts: "{{ lookup('hearth.sglang.matched', 'gpu', or_else='balancer') }}"
   gather_facts: false
   become: true
   tasks:
     - name: Name this change # noqa: run-once[task]
       hearth.sglang.rollout:
         operation: open
+        balancers: "{{ groups.balancer | default([]) }}"
         approve: "{{ promote_approve | default('') }}"
       run_once: true
       tags: [always]
@@ -82,6 +83,10 @@
   ansible.builtin.import_playbook: parts/rollback.yml
   vars: {_promote_undo_run: true}
   tags: [promote]
+
+- name: Have the balancer follow the hosts, if there is one
+  ansible.builtin.import_playbook: parts/balancer.yml
+  tags: [balancer, router]
 
 - name: Report
   ansible.builtin.import_playbook: parts/report.yml

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -36,8 +36,15 @@ class ActionModule(HearthAction):
         self.say([] if going else [message], prefix=False)  # or the summary says it
         return {"scheduled": True}
 
-    def open(self, approve: str = "") -> Result:
+    def open(self, approve: str = "", balancers: Sequence[str] = ()) -> Result:
         """An approval continues the change that it names, so that all hosts commit it under one id."""
+        if balancers and "router" not in self.task_vars["ansible_run_tags"]:  # nothing may hold up a revocation
+            from ..plugin_utils import balancer
+
+            try:
+                balancer.check(balancers, self.task_vars, self._templar)
+            except HearthError as error:
+                return {"failed": True, "msg": str(error)}
         run = Run(hosts=list(self.task_vars["ansible_play_hosts_all"]))
         if CHANGE_ID.fullmatch(str(approve)):  # the survey refuses any other
             run.id, run.approval = approve, Approval.GIVEN

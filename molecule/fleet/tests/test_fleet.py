@@ -66,6 +66,23 @@ def test_a_run_with_nothing_to_do_still_checks_the_cards_that_must_stay_idle(sit
     fleet["h3"].sh("systemctl stop stranger")
 
 
+def test_a_balancer_on_a_gpu_host_answers_for_all_and_outlasts_a_dead_router(site, fleet):
+    site.groups["balancer"] = ["h4"]
+    try:
+        assert site.run("site", "--tags", "balancer", "--limit", "h4").says("for h1, h2, h3, h4.")
+        fleet["h1"].sh("systemctl stop hearth-router")
+        front = Machine(fleet["h4"].host, 8080)
+        with Load(front, "chat", topics=50) as load:
+            until(lambda: len(load.answers) >= 20 or load.failures)
+        assert load.failures == [] and front.request("GET", "/v1/models", key="wrong")[0] == 401
+        again = site.run("site", "--tags", "balancer", "--limit", "h4")
+        assert again.changed() == 0 and again.says("leaves out h1")
+    finally:
+        site.groups.clear()
+        fleet["h1"].sh("systemctl start hearth-router")
+        fleet["h4"].sh("systemctl stop hearth-prober")
+
+
 def test_a_good_rollout_goes_batch_by_batch_and_no_caller_sees_a_failure(site, fleet):
     with ExitStack() as stack:
         loads = [stack.enter_context(Load(machine, "chat", callers=1, pause=0.2)) for machine in fleet.values()]
@@ -185,3 +202,9 @@ def test_a_model_whose_rank_0_is_known_by_name_outlives_that_hosts_power_cut(sit
     first.host.boot()
     until(lambda: first.answerer("big") == "b3", 120)
     assert "lost its rank 0, h1" in second.sh("journalctl -u hearth-guard")
+
+
+def test_uninstall_removes_the_balancer(site, fleet):
+    site.run("uninstall", "--limit", "h4", uninstall_confirm=True)
+    left = "ls -d /etc/systemd/system/hearth-* /var/lib/hearth/router /run/hearth*; ss -Hltn sport = 8080"
+    assert fleet["h4"].sh(left, check=False) == ""

@@ -165,3 +165,13 @@ def test_a_rollback_stops_at_a_misspelt_option_before_it_reaches_a_host_and_only
     _status, output = validate(tmp_path / "hosts.ini", "-e", "ticket=3", playbook="rollback.yml")
     assert output.count("Did you mean router_api_keys?") == 1
     assert ("Nothing was rolled back" in output, "hunter2" in output) == (False, False)
+
+
+def test_a_balancer_is_checked_with_the_variables_of_its_hosts_and_before_site_does_anything(tmp_path):
+    routers = {"router_listen": "0.0.0.0", "router_api_keys": ["{{ secret }}"], "secret": "k-5c1e"}
+    inventory = {"gpu": {"hosts": {"a.invalid": {}}, "vars": routers}, "balancer": {"hosts": {"lb.invalid": {}}}}
+    (tmp_path / "hosts.yml").write_text(yaml.safe_dump(inventory))
+    status, output = validate(tmp_path / "hosts.yml", "--limit", "balancer")
+    assert status == 0 and "http://0.0.0.0:8080 for a.invalid (http://a.invalid:8000)" in output, output
+    status, output = validate(tmp_path / "hosts.yml", "-e", "balancer_port=0", playbook="site.yml")
+    assert status and "balancer_port must be" in " ".join(output.split()) and "unreachable=1" not in output, output
