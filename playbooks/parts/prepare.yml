@@ -1,12 +1,14 @@
 ---
 - name: Look at the rest of the fleet
   ansible.builtin.include_tasks: {file: outside.yml, apply: {tags: [always]}}
-  when: preflight_result.work.change and groups.gpu | default([]) is not subset(ansible_play_hosts_all)
+  when:
+    - preflight_result.work.change and groups.gpu | default([]) is not subset(ansible_play_hosts_all)
+    - _prepare_resumed is undefined
   tags: [always]
 
 - name: Plan again with what the hosts agreed on
   ansible.builtin.include_role: {name: hearth.sglang.preflight, rolespec_validate: false, apply: {tags: [always]}}
-  when: inventory_hostname in _hearth_agreed.again | default([])
+  when: inventory_hostname in _hearth_agreed.again | default([]) and _prepare_resumed is undefined
   tags: [always]
 
 - name: Do what the plan needs before the change

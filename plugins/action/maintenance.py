@@ -11,7 +11,7 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils.base.errors import HearthError
 from ..module_utils.model import protocol
-from ..plugin_utils import task_file
+from ..plugin_utils import mistakes, task_file
 from ..plugin_utils.action import HearthAction, Operation, Result
 from ..plugin_utils.fleet import maintenance, schedule
 from ..plugin_utils.fleet.run import FAILING, Fleet, Outcome, Run
@@ -31,7 +31,9 @@ class ActionModule(HearthAction):
         """Check the variables and the host, ahead of any change. Returns the work that is asked for."""
         options, progress = self.settings.wide("maintenance_"), self.progress
         for role in ("promote", "sglang_service"):
-            self.settings.role(role)  # refuses a variable of the wrong type, by its name
+            wrong = mistakes.in_role(role, self.settings.role(role))
+            if wrong:
+                raise HearthError(" ".join(wrong))
         if options["tasks"]:
             path = task_file.find("maintenance_tasks", options["tasks"], self.task_vars.get("inventory_dir"))
             options["tasks"] = str(path)
@@ -100,13 +102,15 @@ class ActionModule(HearthAction):
         """Whether this batch may begin. A host may have died since the order was made."""
         run = self.board.run()
         batch = self._batch(run)
+        earlier = run.maintenance[: run.maintenance.index(list(batch))]
+        self._halt_at_a_failure(run, self.board.fleet(chain(*earlier)))  # their tasks may have ended that batch
         try:
             if not run.halted:
                 maintenance.require_consent([list(batch)], batch, _by_host(looks))
         except HearthError as error:
             run.halted = f"The maintenance stopped before {', '.join(batch)}. {error}"
-            self.board.save_run(run)
         if run.halted:
+            self.board.save_run(run)
             self._end(batch, Outcome.NOT_STARTED, run.halted)
         return {"admitted": not run.halted}
 
@@ -114,10 +118,7 @@ class ActionModule(HearthAction):
         """Stop the run if a host has not come back, and keep those that wait for a reboot out of the rollout."""
         run = self.board.run()
         batch = self._batch(run)
-        failed = [host for host, each in batch.items() if each.result in FAILING]
-        if failed:
-            run.halted = f"The maintenance stopped at {', '.join(failed)}."
-        leaving = set(failed)
+        leaving = set(self._halt_at_a_failure(run, batch))
         for host, progress in batch.items():
             if progress.outcome is Outcome.REBOOT_PENDING:
                 leaving.update({host}, schedule.peers(host, progress))
@@ -125,6 +126,12 @@ class ActionModule(HearthAction):
         run.promote = list(filter(None, staying))
         self.board.save_run(run)
         return {}
+
+    def _halt_at_a_failure(self, run: Run, hosts: Fleet) -> list[str]:
+        failed = [host for host, each in hosts.items() if each.result in FAILING]
+        if failed and not run.halted:
+            run.halted = f"The maintenance stopped at {', '.join(failed)}."
+        return failed
 
     def _batch(self, run: Run) -> Fleet:
         """With those of its hosts that Ansible has dropped."""

@@ -31,12 +31,18 @@ ROOTS = ("opt", "state", "cache")
 def find(roles: Mapping[str, Values]) -> list[str]:
     """`roles` has `hearth` for the variables that belong to none."""
     found = router.mistakes(roles["router"])
-    for role, check in EACH_VARIABLE.items():
-        for name, value in roles[role].items():
-            found += _refusal(check, {name: value})
+    for role in EACH_VARIABLE:
+        found += in_role(role, roles[role])
     for role, check in TOGETHER.items():
         found += _refusal(check, roles[role])
     return list(dict.fromkeys(found))
+
+
+def in_role(role: str, values: Values) -> list[str]:
+    found = []
+    for name, value in values.items():
+        found += _refusal(EACH_VARIABLE[role], {name: value})
+    return found
 
 
 def beside_services(roles: Mapping[str, Values], wanted: Wanted) -> list[str]:
@@ -75,7 +81,7 @@ def _hearth(values: Values) -> None:
 def _service(values: Values) -> None:
     for name, value in values.items():
         least = 5 if name == "lease" else 1
-        if name in ("watchdog_interval", "all_reduce_timeout") or name.endswith("drain_timeout"):
+        if name in ("watchdog_interval", "all_reduce_timeout", "drain_notice") or name.endswith("drain_timeout"):
             least = 0
         if type(value) in (int, float) and value < least:
             raise HearthError(f"sglang_service_{name} is {value:g}. Give at least {least}.")

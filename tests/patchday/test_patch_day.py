@@ -111,6 +111,11 @@ def test_hosts_stay_out_over_a_boot_and_the_last_one_needs_consent(site, fleet):
     assert healthy(fleet) == list(fleet)
 
 
+def test_a_misspelt_module_is_refused_before_any_host_leaves(site, fleet):
+    outcome = site.refused("maintenance", "--limit", "h1", maintenance_tasks=tasks(site, "- comand: uptime"))
+    assert outcome.says("comand") and healthy(fleet) == list(fleet)
+
+
 def test_a_shutdown_lets_a_stream_finish_that_outlasts_the_engines_stop_timeout(site, fleet):
     machine = fleet["h1"]
     with ThreadPoolExecutor() as pool:

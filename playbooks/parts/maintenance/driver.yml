@@ -14,6 +14,7 @@
 
     - name: Install, download and build
       ansible.builtin.include_tasks: ../prepare.yml
+      vars: {_prepare_resumed: true} # the hosts have agreed already
       tags: [always]
   rescue:
     - name: Leave the failure to the report

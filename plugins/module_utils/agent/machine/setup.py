@@ -57,11 +57,11 @@ def _files(config: HostConfig) -> dict[Path, str]:
     layout = config.layout
     mounts = " ".join(quote(str(path)) for path in (layout.opt, layout.state, layout.cache))
 
-    def unit(description: str, service: str, *words: str, wants: str = "") -> str:
+    def unit(description: str, service: str, *words: str) -> str:
         return (
             f"{_HEADER}[Unit]\nDescription={description}\nRequiresMountsFor={mounts}\nStartLimitIntervalSec=0\n"
-            "After=network.target nvidia-persistenced.service nvidia-fabricmanager.service docker.service\n"
-            f"{wants}\n[Service]\nExecStart={command_line(agent_command(layout, *words))}\n{service}"
+            "After=network.target nvidia-persistenced.service nvidia-fabricmanager.service docker.service\n\n"
+            f"[Service]\nExecStart={command_line(agent_command(layout, *words))}\n{service}"
         )
 
     return {
@@ -69,7 +69,6 @@ def _files(config: HostConfig) -> dict[Path, str]:
             "Restore and watch the committed SGLang generation",
             "Restart=always\nRestartSec=1\nOOMScoreAdjust=-900\n\n[Install]\nWantedBy=multi-user.target\n",
             "guard",
-            wants=f"Wants={SHUTDOWN_UNIT}\n",
         ),
         # Units stop in the reverse of their order. servers.name_units adds the engines to it.
         layout.units / SHUTDOWN_UNIT: (
@@ -77,7 +76,8 @@ def _files(config: HostConfig) -> dict[Path, str]:
             f"After=network.target {ROUTER_UNIT} docker.service\nBefore={GUARD_UNIT}\n\n"
             "[Service]\nType=oneshot\nRemainAfterExit=yes\n"
             f"ExecStop={command_line(agent_command(layout, 'shutdown'))}\n"
-            f"TimeoutStopSec={config.drain_notice + config.drain_timeout + 30:.0f}\n"
+            f"TimeoutStopSec={config.drain_notice + config.drain_timeout + 30:.0f}\n\n"
+            f"[Install]\nWantedBy={GUARD_UNIT}\n"
         ),
         layout.units / "hearth-rollback.service": unit("Go back one SGLang generation", "Type=oneshot\n", "rollback"),
         layout.units / "hearth-rollback@.service": unit(
@@ -176,7 +176,7 @@ def install(config: HostConfig, agent: str, archive: str) -> None:
         if not has_content(path, text):
             write_atomic(path, text, 0o600 if path in (CONFIG, CONFIG_COPY) else 0o644)
     systemctl("daemon-reload")
-    systemctl("enable", GUARD_UNIT)
+    systemctl("enable", GUARD_UNIT, SHUTDOWN_UNIT)
     os.sync()
     systemctl("restart", GUARD_UNIT)
 

@@ -112,6 +112,8 @@ def take_out(machine: Machine, caller: Caller, request: protocol.TakeOut) -> pro
         machine.clock.sleep(request.notice)
     for unfinished in draining.drain_all(RealMachine(replace(machine.config, drain_timeout=request.timeout))):
         lines.append(f"WARNING: {unfinished}")
+    if machine.router.lent_port(machine.layout):
+        lines.append("WARNING: An adopted server has the router's port, and its own /health goes on passing.")
     changed = not before or before["kept"] != request.kept
     return protocol.TakenOut(changed=changed, lines=lines, overview=overview(machine))
 
@@ -137,6 +139,8 @@ def _is_whole(machine: Machine) -> bool:
 def _what_is_going_on(machine: Machine) -> str | None:
     if not load_state(machine).committed:
         return None
+    if GUARD_UNIT in machine.stopped_helpers():
+        raise HearthError(f"{GUARD_UNIT} does not run, so nothing starts. See `journalctl -u {GUARD_UNIT}`.")
     if not boot.is_over(machine):
         return "Wait for the cards"
     change = load_change(machine)
