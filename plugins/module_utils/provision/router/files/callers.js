@@ -27,8 +27,8 @@ function name(r) {
     return grant(r).name;
 }
 
-function hasKeys(r) {
-    return readKeys(r).clients.length > 0;
+function needsKey(r) {
+    return name(r) !== 'anyone';
 }
 
 function admin(r) {
@@ -98,4 +98,4 @@ function returnTicket(r) {
     r.variables.hearth_ticket = '';
 }
 
-export default {name, hasKeys, admin, isProber, usable, labels, overLimit, returnTicket};
+export default {name, needsKey, admin, isProber, usable, labels, overLimit, returnTicket};

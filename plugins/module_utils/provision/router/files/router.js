@@ -31,7 +31,7 @@ function welcome(r) {
     if (r.remoteAddress === 'unix:') return 'yes';  // an upload that comes in again from the spool
     const origin = r.headersIn['Origin'], itself = `${r.variables.scheme}://${r.headersIn['Host']}`;
     const isFriend = origin === undefined || origin === itself || r.variables.hearth_origin;
-    return (isFriend && LOOPBACK_NAME.test(r.variables.host || '')) || callers.hasKeys(r) ? 'yes' : '';
+    return (isFriend && LOOPBACK_NAME.test(r.variables.host || '')) || callers.needsKey(r) ? 'yes' : '';
 }
 
 function large(r) {
