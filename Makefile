@@ -6,7 +6,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair versions vision witness fidelity pooling parsers gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair patchday versions vision witness fidelity pooling parsers gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -48,6 +48,9 @@ alerts: test-packages ## The alert rules against real faults on a test host (roo
 
 pair: test-packages ## One real model across two hosts with no route out (root, large downloads)
 	@$(SUDO) $(PY) -m pytest -v tests/pair
+
+patchday: test-packages ## Maintenance, drift and a driver's upgrade on several test hosts (root)
+	@$(SUDO) $(PY) -m pytest -v tests/patchday
 
 versions: test-packages ## Real SGLang moves to 1.0.1, back, and to VERSION= (root, large downloads)
 	@$(SUDO) env VERSION="$(VERSION)" $(PY) -m pytest -v tests/versions

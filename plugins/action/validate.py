@@ -8,7 +8,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.base.errors import HearthError
-from ..plugin_utils import balancer
+from ..plugin_utils import balancer, task_file
 from ..plugin_utils.inventory.api import inventory_folders, written_out_from_vars
 from ..plugin_utils.inventory.describe import describe
 from ..plugin_utils.settings import Settings
@@ -30,6 +30,8 @@ class ActionModule(ActionBase):
                 if "gpu" not in task_vars["group_names"]:
                     return {**result, **({"notes": slips} if slips else {}), "_ansible_verbose_always": True}
             wanted = settings.inventory({}, [])["wanted"]
+            if tasks := settings.wide("maintenance_")["tasks"]:
+                task_file.find("maintenance_tasks", tasks, task_vars.get("inventory_dir"))
         except HearthError as error:
             return {**result, "failed": True, "msg": str(error), **({"notes": remarks} if remarks else {})}
         wanted["notes"] += remarks
