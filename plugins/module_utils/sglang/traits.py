@@ -43,6 +43,8 @@ class Trait(Enum):
     MIXES_ADAPTERS_PAGES = auto()
     ADAPTERS_EXCLUDE_DRAFTS = auto()
     SCORES_WITH_ADAPTERS = auto()
+    # /v1/responses takes no function tools, and streams no text of most models.
+    RESPONSES_ARE_INCOMPLETE = auto()
     IGNORES_THE_DISK_BOUND = auto()
     # Recurrent states get a host pool of the whole size, beside the KV cache's.
     DOUBLES_A_HYBRIDS_HOST_POOL = auto()
@@ -68,6 +70,7 @@ _TRAITS = {
     Trait.MIXES_ADAPTERS_PAGES: Versions(before="0.5.23"),
     Trait.ADAPTERS_EXCLUDE_DRAFTS: Versions(before="0.5.23"),
     Trait.SCORES_WITH_ADAPTERS: Versions(since="1.0.1"),
+    Trait.RESPONSES_ARE_INCOMPLETE: Versions(before="0.5.12"),
     Trait.IGNORES_THE_DISK_BOUND: Versions(before="0.5.23.dev0"),
     Trait.DOUBLES_A_HYBRIDS_HOST_POOL: Versions(before="0.5.23.dev0"),
     Trait.ADDS_A_HOST_POOL_FOR_MTP: Versions(before="0.5.23.dev0"),

@@ -13,6 +13,7 @@ from ...module_utils.proof.gates.evals import read_cases
 from ...module_utils.proof.gates.vision import ONE_IMAGE
 from ...module_utils.sglang.reserved import MEDIA_LIMITS, TOOL_PARSER
 from ...module_utils.sglang.routes import closed_routes
+from ...module_utils.sglang.traits import Trait
 from . import values
 from .layers import Layer
 
@@ -99,6 +100,8 @@ def _cover_what_is_served(gates: Gates, spec: ServiceSpec) -> None:
         unnamed["vision"] = {"skip": f"{MEDIA_LIMITS} allows no image."}
     elif images == 1:
         unnamed["vision"] = {"select": ONE_IMAGE}
+    if Trait.RESPONSES_ARE_INCOMPLETE.of(spec["engine"].get("version")):
+        unnamed["responses"] = {"skip": "This version of SGLang takes no function tools in the Responses API."}
     for gate, options in unnamed.items():
         if gate not in gates:
             like_health = {name: gates["health"][name] for name in (*REQUESTS, "timeout") if name in gates["health"]}

@@ -6,7 +6,7 @@ import re
 
 from ...sglang import knobs
 from .fault import Fault
-from .markup import CHECK_REASONING_PARSER, check_markup
+from .markup import CHECK_REASONING_PARSER, CHECK_TOOL_PARSER, check_markup
 from .reply import Miss, Reply
 
 _NUMERICS = "check the checkpoint, its quantization, the KV cache type and the attention backend"
@@ -93,8 +93,8 @@ def _check_ending(reply: Reply, forced: bool) -> None:
         if reply.reasoning:
             raise Miss(reply, "an answer", reply.reasoning, "all of the reply is reasoning", CHECK_REASONING_PARSER)
         if (reply.output_tokens or 0) > 2:
-            cause = "the reply is empty although tokens were made", f"check {knobs.TOOL_CALLS} and {knobs.REASONING}"
-            raise Miss(reply, "an answer", f"nothing of {reply.output_tokens} tokens", *cause)
+            what, advice = "the reply is empty although tokens were made", f"{CHECK_TOOL_PARSER} and {knobs.REASONING}"
+            raise Miss(reply, "an answer", f"nothing of {reply.output_tokens} tokens", what, advice)
         raise Miss(reply, "an answer", "nothing", "the reply is empty", "check the chat template")
     if any(count is not None and count <= 0 for count in (reply.prompt_tokens, reply.output_tokens)):
         raise Fault("token counts above 0", [reply.prompt_tokens, reply.output_tokens], "the reply's usage is wrong")

@@ -60,7 +60,7 @@ def _notes(service: Record, reasons: bool) -> list[str]:
                 notes += [_line(f"{name}: {line}", None) for line in message.splitlines()]
             else:
                 notes.append(_line(f"{name}: {message}"))
-        elif gate_verdict(gate) in ("passed", "waived"):
+        elif gate_verdict(gate) in ("passed", "waived", "limit"):
             notes += [_line(f"{where}: {line}") for line in items(gate, "left_out")]
             notes += [_line(f"{where}: {line}", None) for line in items(gate, "remarks")]
         waived = [case for case in items(gate, "cases") if case.get("waived")]

@@ -114,7 +114,7 @@ def _shape(session: Session, number: str, messages: list[dict[str, Any]]) -> Non
 
 def _long_reply(session: Session) -> None:
     """It is sampled, since a sound model may repeat itself when it always takes the likeliest token."""
-    sampling = {} if session.samples else SAMPLED
+    sampling: dict[str, Any] = {} if session.samples else SAMPLED
     limit = min(_LONG_REPLY, session.max_tokens)
     if limit < _LEAST_LONG_REPLY:
         raise NotApplicable(f"max_tokens or the context leaves no room for {_LEAST_LONG_REPLY} tokens")

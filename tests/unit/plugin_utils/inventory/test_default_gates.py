@@ -41,6 +41,7 @@ def test_a_recipe_demands_every_case_of_the_gates_that_it_names(inventory, recip
         ("", [], False),
         ("gates: {messages: {skip: Unused.}}", ["/v1/messages", "/v1/messages/count_tokens"], True),
         ("gates: {completions: {skip: Unused., keep_open: [/v1/score]}}", ["/v1/completions"], False),
+        ("engine: 0.5.11", ["/v1/responses"], True),
         ("gates: {responses: {blocking: false}}", [], False),
     ],
 )
