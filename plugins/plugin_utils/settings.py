@@ -88,7 +88,8 @@ class Settings:
         if found:
             raise HearthError(_listed(found))
         roles["router"]["sources"] = read_sources()
-        roles["promote"]["accept_slower"] = roles["promote"]["accept_slower"].strip()
+        for reason in ("accept_slower", "accept_shift"):
+            roles["promote"][reason] = roles["promote"][reason].strip()
         return {
             "wanted": wanted,
             "config": {**roles["sglang_service"], "layout": self.layout(), "ignore": roles["preflight"]["ignore"]},

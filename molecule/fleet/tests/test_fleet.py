@@ -114,8 +114,9 @@ def test_a_rollback_ends_a_rollout(site, fleet):
 
 
 def test_a_failure_in_the_second_batch_takes_the_finished_hosts_back_if_asked(site, fleet):
-    faulty(site, "h3")
+    faulty(site, "h3", "shifted_cache")
     outcome = site.refused("site", promote_undo_on_failure=True)
+    assert outcome.says("are not the canary's")
     for line in ("h1: rolled back", "h2: rolled back", "h3: failed", "h4: not started"):
         assert outcome.says(line)
     assert answerers(fleet) == ["v2"] * 4

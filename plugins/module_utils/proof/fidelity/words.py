@@ -31,7 +31,7 @@ def sentence(metrics: Mapping[str, float]) -> str:
     if not shifts:
         if "noise" not in metrics:
             return ""
-        return f"The model's numbers were compared with no earlier ones. Its own noise is {figure(metrics['noise'])}."
+        return f"The model's own noise, from decoding to prefill, is {figure(metrics['noise'])}."
     worst = max(shifts, key=shifts.__getitem__)
     each = ", ".join(f"{name} {figure(size)}" for name, size in shifts.items())
     figures = f"({each}; its noise was {figure(metrics['reference_noise'])})"
