@@ -51,7 +51,7 @@ class Past(TypedDict):
     open: str  # the promotion that is in progress or waits for approval
     in_force: list[str]  # the change that brought what is served, and then those that have left it as it was
     only_parks: bool  # that change stopped services, and did nothing else
-    gone_back: bool  # there has been a rollback since the last promotion
+    undone: list[str]  # the changes that rollbacks have taken back since the last promotion
     committed: int
     generations: list[Served]  # oldest first
 

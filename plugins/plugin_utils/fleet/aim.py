@@ -80,9 +80,7 @@ def undoing(wish: Wish, pasts: Pasts) -> dict[str, Wish]:
     held = {}  # host -> the ids of what it serves, or has just gone back from
     for host, past in pasts.items():
         held[host] = [past["open"]] if past["open"] else []
-        held[host] += past["in_force"]
-        if past["gone_back"] and made_by(past, past["newest"]):
-            held[host].append(past["newest"])
+        held[host] += [*past["in_force"], *past["undone"]]
     found = {host: wish for host, runs in held.items() if wish.change in runs}
     brought = [_brought(pasts[host], wish) for host in found]
     for host, past in pasts.items():
@@ -128,7 +126,7 @@ def _newest_change(wish: Wish, pasts: Pasts) -> str:
 def _require_no_maintenance(newest: Offer, wish: Wish, pasts: Pasts) -> None:
     """Hosts that were parked while others serve are probably being worked on, and are not what went wrong."""
     parked = [pasts[host] for host in newest.hosts]
-    if not parked or not all(past["only_parks"] and not past["gone_back"] and not past["open"] for past in parked):
+    if not parked or not all(past["only_parks"] and not past["undone"] and not past["open"] for past in parked):
         return
     services = {name for past in parked for name in contents(serving(past)["services"], wish.service)}
     others = {host: past for host, past in pasts.items() if host not in newest.hosts}

@@ -39,16 +39,20 @@ class Clearance:
     def moves(self, host: str) -> bool:
         return host in self.destinations and self.destinations[host]["number"] != self.pasts[host]["committed"]
 
-    def _before(self, host: str) -> Editions:
-        """A host that has undone the change already is compared as it was, so that the others have to join it."""
+    def _now(self, host: str) -> Editions:
+        return serving(self.pasts[host])["services"]
+
+    def _with_the_change(self, host: str) -> Editions:
+        """What a host served before it undid the change, if it has. The others have to join it where it is."""
         past, own = self.pasts[host], self.wishes.get(host)
-        undone = own and own.to is None and own.change not in past["in_force"] and made_by(past, own.change or "")
-        return (undone or serving(past))["services"]
+        if own and own.to is None and own.change in past["undone"]:
+            return (made_by(past, own.change) or serving(past))["services"]
+        return self._now(host)
 
     def _after(self, host: str) -> Editions:
         if host in self.destinations:
             return self.destinations[host]["after"]
-        return serving(self.pasts[host])["services"]
+        return self._now(host)
 
     def _blocked(self, hosts: Collection[str]) -> dict[str, str]:
         """Those that cannot go in a run of these hosts, for their own reasons or for the sake of a model."""
@@ -72,12 +76,10 @@ class Clearance:
         for one, other in combinations(hosts, 2):
             if not self.moves(one) and not self.moves(other):
                 continue
-            before = [contents(self._before(host), self.wish.service) for host in (one, other)]
             after = [contents(self._after(host), self.wish.service) for host in (one, other)]
-            shared = {name for name, _content in before[0].items() & before[1].items()}
-            parted = any(after[0][name] != after[1][name] for name in shared & after[0].keys() & after[1].keys())
-            if parted or (shared and before[0] == before[1] and after[0] != after[1]):
-                yield one, other
+            for served in (self._now, self._with_the_change):
+                if _parts([contents(served(host), self.wish.service) for host in (one, other)], after):
+                    yield one, other
 
     def _offers(self, free: list[str]) -> Iterator[Offer]:
         """The same rollback, for each set of hosts that can make it together."""
@@ -132,6 +134,13 @@ class Clearance:
                 limited = len(pasts) < len(self.pasts) + len(self.absent)
                 return [Offer(Wish(to=each["run"], service=self.wish.service), list(pasts), limited)]
         return []
+
+
+def _parts(before: list[dict[str, str]], after: list[dict[str, str]]) -> bool:
+    shared = {name for name, _content in before[0].items() & before[1].items()}
+    if shared and before[0] == before[1]:
+        return after[0] != after[1]
+    return any(after[0][name] != after[1][name] for name in shared & after[0].keys() & after[1].keys())
 
 
 def ranks_concerned(host: str, destination: Destination | None) -> Iterator[tuple[str, str]]:

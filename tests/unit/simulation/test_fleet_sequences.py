@@ -68,7 +68,7 @@ def let_the_newest_pin_win(patch):
 
 def forget_hosts_that_have_gone_back(patch):
     real = aim.undoing
-    patch(aim, "undoing", lambda wish, pasts: real(wish, {host: {**pasts[host], "gone_back": False} for host in pasts}))
+    patch(aim, "undoing", lambda wish, pasts: real(wish, {host: {**pasts[host], "undone": []} for host in pasts}))
 
 
 def know_a_change_only_by_its_id(patch):

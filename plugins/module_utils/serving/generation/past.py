@@ -34,7 +34,7 @@ def past(state: State, releases: Mapping[str, Named], open_run: str, service: st
         open=open_run,
         in_force=history.runs_in_force(state, service),
         only_parks=before is not None and bool(history.parked_in(state.current, before, service)),
-        gone_back=state.rolled_back_from is not None or bool(state.rolled_back_services),
+        undone=_undone(state, newest, service),
         committed=state.committed,
         generations=generations,
     )
@@ -58,6 +58,15 @@ def _newest(state: State, service: str | None) -> str:
                 break
             detours.add(each["run"])
     return ""
+
+
+def _undone(state: State, newest: str, service: str | None) -> list[str]:
+    left = state.generation(state.rolled_back_from)
+    runs = [history.alike(state, left, service)[-1]["run"]] if left else []
+    if (left or state.rolled_back_services) and any(each["run"] == newest for each in state.generations):
+        runs.append(newest)
+    in_force = history.runs_in_force(state, service)
+    return [run for run in runs if run and run not in in_force]
 
 
 def destination(state: State, target: Generation, releases: Mapping[str, Named]) -> Destination:
