@@ -125,11 +125,12 @@ def test_a_card_that_has_gone(host):
 
 
 def test_a_boot_after_which_the_engine_cannot_start(host):
-    model = host.machine.release("chat")["checkpoints"]["model"]["path"]
-    host.machine.sh(f"mv {model} /srv/away && sync")
+    python = host.machine.release("chat")["python"][0]
+    host.machine.sh(f"mv {python} {python}.away && sync")
     host.machine.host.reboot()
+    until(lambda: host.machine.answerer("chat") == 503)
     host.fires("AliasDown")
-    host.machine.sh(f"mv /srv/away {model}")
+    host.machine.sh(f"mv {python}.away {python}")
     host.site.run("site")
 
 
