@@ -57,7 +57,9 @@ class Verdict(NamedTuple):
     guess: str | None = None
 
 
-def _module(name: str) -> Any:
+def _module(name: str, earlier_name: str | None = None) -> Any:
+    if earlier_name and not importlib.util.find_spec(f"sglang.srt.{name}"):
+        name = earlier_name
     return importlib.import_module(f"sglang.srt.{name}")
 
 
@@ -280,6 +282,8 @@ class ReasoningTrial:
     def __init__(self, template: Template) -> None:
         self.template = template
         self.kind = _module("parser.reasoning_parser").ReasoningParser
+        serving = _module("entrypoints.openai.serving_chat").OpenAIServingChat
+        self.server_kind: Any = type("Unstarted", (serving,), {"__getattr__": lambda server, name: None})
         self.modes: list[Mode] = []
         prompts = [template.render(None, switch) for switch in SWITCHES]
         for switch, prompt in zip(SWITCHES, prompts):
@@ -297,7 +301,7 @@ class ReasoningTrial:
     def _parser(self, name: str, switch: dict[str, Any]) -> Any:
         """As the server makes it, which decides for each request whether the reply starts as reasoning."""
         template, request = self.template, self.template.request(switch)
-        server = object.__new__(_module("entrypoints.openai.serving_chat").OpenAIServingChat)
+        server = object.__new__(self.server_kind)
         server.reasoning_parser, server.template_manager = name, template.manager
         server._reasoning_detector = _make(self.kind, name, tokenizer=template.tokenizer).detector
         forced = template.manager.force_reasoning or server._get_reasoning_from_request(request)
@@ -354,6 +358,8 @@ class ReasoningTrial:
         for name in self.kind.DetectorMap:
             with suppress(Exception):  # as a parser may, on another model's format or tokenizer
                 scores[name] = self._score(name, guess, tool_parser)
+        if not scores:
+            raise RuntimeError("This SGLang makes its reasoning parsers in a way that the trial does not know.")
         fitting = _best_first(scores)
         if fitting:
             return Verdict(fitting[0], "it parts reasoning from the answer as the chat template marks them", fitting)
@@ -375,20 +381,20 @@ def judge(template: Template) -> dict[str, Verdict]:
 
 def verdicts(flags: dict[str, Any]) -> dict[str, Verdict]:
     """`flags` are those of the engine's that bear on its prompts."""
-    loading, model = _module("utils.hf_transformers_utils"), flags["model-path"]
+    loading, model = _module("hf_transformers", "utils.hf_transformers").__name__, flags["model-path"]
+    get_tokenizer = importlib.import_module(f"{loading}.tokenizer").get_tokenizer
+    get_config = importlib.import_module(f"{loading}.config").get_config
     trust, place = bool(flags.get("trust-remote-code")), flags.get("tokenizer-path", model)
-    tokenizer = loading.get_tokenizer(
-        place, tokenizer_mode=flags.get("tokenizer-mode", "auto"), trust_remote_code=trust
-    )
+    tokenizer = get_tokenizer(place, tokenizer_mode=flags.get("tokenizer-mode", "auto"), trust_remote_code=trust)
     own = getattr(tokenizer, "chat_template", None)
     if Path(model, "chat_template.json").exists():  # a multimodal model's processor has it
         own = json.loads(Path(model, "chat_template.json").read_bytes())["chat_template"]
     if isinstance(own, dict):
         own = own[flags.get("hf-chat-template-name") or next(iter(own))]
-    config = SimpleNamespace(hf_config=loading.get_config(model, trust_remote_code=trust))
+    config = SimpleNamespace(hf_config=get_config(model, trust_remote_code=trust))
     owner = SimpleNamespace(tokenizer=tokenizer, processor=SimpleNamespace(chat_template=own), model_config=config)
     detects = importlib.util.find_spec("sglang.srt.parser.template_detection") is not None
-    manager = _module("parser.template_manager" if detects else "managers.template_manager").TemplateManager()
+    manager = _module("parser.template_manager", "managers.template_manager").TemplateManager()
     manager.load_chat_template(owner, flags.get("chat-template"), model)
     is_python = getattr(manager, "python_chat_template", None)
     if getattr(tokenizer, "chat_template", None) and not manager.chat_template_name and not is_python:

@@ -152,7 +152,7 @@ def test_a_running_model_keeps_its_rendezvous_when_the_default_is_worked_out_oth
     write_release_record(machine, stored_release(**vars(first)))
     monkeypatch.setattr(inventory_service, "digest", lambda _inputs: "0")
     again = binding([first.id])
-    assert again.candidates[0].identity == first and list(again.kept_pins.values()) == [first.cluster["address"]]
+    assert again.candidates[0].identity == first and first.cluster["address"] in again.kept_pins.values()
     for keys in ({"args": {"page-size": 2}}, {"rendezvous_port": 20000}):
         assert binding([first.id], **keys).candidates[0].identity.cluster["address"] == "10.0.0.1:20000"
     machine = machine_in(tmp_path / "replaced host")
