@@ -92,6 +92,10 @@ class CallbackModule(AnsibleDefault):
         if not self._is_brief(result.task):
             super().v2_runner_item_on_skipped(result)
 
+    def v2_runner_item_on_ok(self, result: Any) -> None:
+        if not self._is_brief(result.task):
+            super().v2_runner_item_on_ok(result)
+
     def v2_runner_on_ok(self, result: Any) -> None:
         if not self._is_brief(result.task) or self._run_is_verbose(result):
             super().v2_runner_on_ok(result)

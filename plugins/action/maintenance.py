@@ -10,6 +10,7 @@ from itertools import chain
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils.base.errors import HearthError
+from ..module_utils.base.system.secrets import hide
 from ..module_utils.model import protocol
 from ..plugin_utils import mistakes, task_file
 from ..plugin_utils.action import HearthAction, Operation, Result
@@ -182,10 +183,10 @@ class ActionModule(HearthAction):
         self.save()
         return {"changed": not progress.stays_out, "goes_on": progress.outcome is Outcome.UPDATED}
 
-    def give_up(self, task: str) -> Result:
-        """Record the failure of a task that is not ours. Its result may be a secret, so that is not repeated."""
+    def give_up(self, task: str, message: str) -> Result:
+        """Record the failure of a task that has not done so itself."""
         if self.progress.outcome not in FAILING:
-            self.progress.end(Outcome.FAILED, f"The task '{task}' failed. Its error is above.")
+            self.progress.end(Outcome.FAILED, hide(f"The task '{task}' failed. {message}"))
             self.save()
             self.look_again()
         return {}

@@ -47,7 +47,7 @@ def site(fleet, tmp_path_factory):
     made = Site(tmp_path_factory.mktemp("site"), {name: machine.host for name, machine in fleet.items()})
     made.want(chat(), promote_canary=0, promote_batch_size=2, allow_downtime=False, sglang_service_lease=120)
     made.variables.update(sglang_service_drain_notice=3, sglang_service_watchdog_interval=5)
-    made.variables.update(sglang_service_stop_timeout=3)
+    made.variables.update(sglang_service_stop_timeout=3, router_metrics_listen="0.0.0.0")
     made.run("site")
     return made
 
@@ -105,7 +105,7 @@ def test_hosts_stay_out_over_a_boot_and_the_last_one_needs_consent(site, fleet):
 
     failing = tasks(site, "- name: Patch\n  ansible.builtin.command: /bin/false\n")
     outcome = site.refused("maintenance", "--limit", "h4", maintenance_tasks=failing, allow_downtime=True)
-    assert outcome.says("OUTAGE: No host but h4") and outcome.says("The task 'Patch' failed")
+    assert outcome.says("OUTAGE: No host but h4") and outcome.says("The task 'Patch' failed. ")
     assert healthy(fleet) == []
     site.run("maintenance", maintenance_state="in")
     assert healthy(fleet) == list(fleet)

@@ -94,6 +94,16 @@ def test_a_good_rollout_goes_batch_by_batch_and_no_caller_sees_a_failure(site, f
         assert set(re.findall(r"\bh[1-4]\b", report.read())) >= set(fleet)
 
 
+def test_maintenance_runs_tasks_while_health_fails_and_leaves_no_generation_and_no_drift(site, fleet):
+    """tests/patchday has the reboots, the callers and the failures."""
+    tasks, before = site.folder / "tasks.yml", fleet["h4"].state["committed"]
+    tasks.write_text("- ansible.builtin.shell: curl -s 127.0.0.1:8000/health > /root/health\n")
+    assert site.run("maintenance", "--limit", "h4", maintenance_tasks=str(tasks)).says("h4: maintained")
+    assert "out_of_service" in fleet["h4"].sh("cat /root/health") and fleet["h4"].request("GET", "/health")[0] == 200
+    outcome = site.run("status", "--limit", "h3,h4", status_fail_on_drift=True)
+    assert re.search(rf"^h4 +serving +{before} ", outcome.output, re.M)
+
+
 def test_a_bad_canary_stops_the_rollout_and_rollback_leaves_the_healthy_hosts_alone(site, fleet):
     faulty(site, "h1")
     engines = [machine.engines() for machine in fleet.values()][1:]

@@ -50,6 +50,7 @@
       hearth.sglang.maintenance:
         operation: give_up
         task: "{{ ansible_failed_task.name | default(ansible_failed_task.action, true) }}"
+        message: "{{ 'It has no_log.' if ansible_failed_task.no_log else ansible_failed_result.msg | default('') }}"
 
     - name: Leave the failure to the report
       ansible.builtin.import_tasks: ../leave.yml

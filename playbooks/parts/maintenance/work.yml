@@ -8,8 +8,6 @@
     - name: Include your tasks
       ansible.builtin.include_tasks: "{{ _maintenance_asked.tasks }}"
 
-- name: Reboot the host
-  ansible.builtin.reboot:
-    msg: Rebooting for maintenance
-    reboot_timeout: "{{ _maintenance_asked.reboot_timeout }}"
+- name: Reboot if asked
+  ansible.builtin.include_tasks: reboot.yml
   when: _maintenance_asked.reboot

@@ -42,7 +42,7 @@ def _of_the_router(machine: Machine, inventory: Inventory) -> list[str]:
     keys = key_changes(Places.of(machine.layout), parse(asked))
     found = []
     if keys:
-        found.append(f"its keys are not the inventory's. By the inventory: {' '.join(keys).rstrip('.')}")
+        found.append(f"it has other keys than the inventory. site.yml would do this: {' '.join(keys).rstrip('.')}")
     try:
         changes = router.converge(machine.layout, asked, check_mode=True)["changes"]
     except HearthError as error:
@@ -75,5 +75,5 @@ def _of_the_services(proposal: Proposal) -> list[str]:
             if member["release"] != wanted[name]["release"]:
                 old, new = (settings(releases.get(each["release"])) for each in (member, wanted[name]))
                 changes += [str(each) for each in differences(old, new)] or [UNSEEN]
-            found.append(f"{name} differs from the inventory (here -> there): {'; '.join(changes)}")
+            found.append(f"{name} differs from the inventory (host -> inventory): {'; '.join(changes)}")
     return found
