@@ -178,7 +178,7 @@ from __future__ import annotations
 class ModuleDocFragment:
 """
 CLIENT_CHECK_MODE = {"support": "partial", "details": "Runs no command, and skips the task."}
-NOTE = "The task fails if the gate fails, and never reports a change."
+NOTE = "The task fails if the gate fails. It reports no change, unless it records a reference."
 
 
 class _Indented(yaml.SafeDumper):

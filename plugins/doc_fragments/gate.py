@@ -40,7 +40,7 @@ options:
     type: dict
     default: {}
 notes:
-  - The task fails if the gate fails, and never reports a change.
+  - The task fails if the gate fails. It reports no change, unless it records a reference.
 """
 
     REQUESTS = r"""

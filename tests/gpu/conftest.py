@@ -43,6 +43,12 @@ def card():
 
 
 @pytest.fixture
+def stages(request):
+    """Every stage's record so far, from earlier calls too."""
+    return request.config.stash[STAGES]
+
+
+@pytest.fixture
 def record(request):
     """What the stage puts here is kept. It must hold no key, address, path or identity of a device."""
     request.config.stash[STAGES][stage_of(request.node)] = kept = {"date": time.strftime("%Y-%m-%d")}

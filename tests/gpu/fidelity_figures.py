@@ -10,7 +10,8 @@ from plugins.module_utils.proof.fidelity import shift, words
 def kept(result):
     """The figures of a result, and none of its words."""
     cases = {case["name"]: case["metrics"] for case in result["cases"] if case["metrics"]}
-    return {"status": result["status"], "seconds": result["seconds"], "metrics": result["metrics"], "cases": cases}
+    failed = [case["name"] for case in result["cases"] if not case["passed"]]
+    return {**{name: result[name] for name in ("status", "seconds", "metrics")}, "cases": cases, "failed": failed}
 
 
 def share_of_limit(run):
@@ -20,7 +21,7 @@ def share_of_limit(run):
 
 
 def is_alarm(run):
-    return share_of_limit(run) > 1
+    return share_of_limit(run) > 1 or bool(set(run["failed"]) - set(words.PLACES))
 
 
 def lines(stages):

@@ -30,6 +30,7 @@ PRECISIONS = {
     "weights in FP8": {"quantization": "fp8"},
 }
 DAMAGE = {"dense": ["four-bits"], "experts": ["four-bits", "dead-experts"]}
+OTHER_GATES = ("tool_calls", "json", "vision", "responses", "messages", "completions", "retrieval", "speed")
 NOT_THE_SUBJECT = {"skip": "Not the subject here."}
 
 
@@ -56,7 +57,7 @@ class Bench:
                 "waive": dict.fromkeys(("known-answer", "known-answer-streamed", "burst"), "Any."),
             },
             "fidelity": {"blocking": False},
-            **dict.fromkeys(("tool_calls", "retrieval", "speed"), NOT_THE_SUBJECT),
+            **dict.fromkeys(OTHER_GATES, NOT_THE_SUBJECT),
         }
         self.card.want(service).run("site")
         return gate(self.card.ask("evidence", "promotion"), "fidelity")
@@ -110,7 +111,7 @@ def test_fidelity_harmful(bench, record):
     assert max(case["tokens"] for each in unasked.values() for case in each["cases"].values()) <= 5000
 
 
-def test_fidelity_harmless(bench, record):
+def test_fidelity_harmless(bench, record, stages):
     """Each model gives 150 of the 300 runs, of which one at most may be an alarm."""
     bench.serve()
     record["references"] = bench.ask(SETS, record=True)
@@ -121,4 +122,4 @@ def test_fidelity_harmless(bench, record):
     runs = [run for each in record["harmless"].values() for run in each]
     record["alarms"] = sum(map(fidelity_figures.is_alarm, runs))
     assert all(len(run["cases"]) >= 5 for run in runs), "A measure was left out."
-    assert record["alarms"] <= 1
+    assert sum(stage.get("alarms", 0) for stage in stages.values()) <= 1
