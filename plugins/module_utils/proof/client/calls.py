@@ -129,9 +129,9 @@ def _difference(reply: Reply, written: Records, turn: Turn) -> str:
 
 def _has_written_values(reply: Reply) -> bool:
     """Whether each word of the arguments that came is one that the model wrote."""
-    arguments = " ".join(json.dumps(_parsed(call.arguments), ensure_ascii=False) for call in reply.calls)
+    arguments = " ".join(call.arguments for call in reply.calls)
     written = reply.written.lower()
-    words = re.findall(r"[A-Za-z0-9]+", re.sub(r"\\.", " ", arguments))
+    words = re.findall(r"[A-Za-z0-9]+", re.sub(r"\\(?:u[0-9a-fA-F]{4}|.)", " ", arguments))
     return all(word.lower() in written for word in words)
 
 

@@ -105,7 +105,7 @@ def _check_unchanged(reply: Reply) -> bool:
         pieces = _PIECE.findall(text)
         if _first_missing(pieces, written) and _first_missing(pieces, tagless):
             raise Fault(written, text, f"the {place} is not what the model wrote: it was changed on its way")
-    return is_exact
+    return is_exact or bool(TOOL.search(written))  # a parser passes a malformed call on in pieces
 
 
 def _check_parsed(body: Mapping[str, Any], reply: Reply) -> None:

@@ -89,6 +89,20 @@ def test_calls_in_an_unknown_form_block_unless_they_can_be_forced(monkeypatch):
     assert result["status"] == "failed" and not limits(result)
 
 
+def test_a_call_that_the_model_wrote_as_broken_json_is_its_own_mistake(model_writes, monkeypatch):
+    def forget_a_brace(answer, _prompt):
+        for call in answer.calls:
+            call["arguments"] = call["arguments"].replace("2594}", "2594")
+
+    def pass_on(_faults, _prompt, answer):
+        for call in answer.calls:
+            call["id"] = "call_1"
+
+    model_writes(forget_a_brace)
+    monkeypatch.setattr(core, "deliver", pass_on)
+    assert limits(run("tool_calls", select=["auto", "integers"])) == ["integers"]
+
+
 def test_a_mistake_in_one_mode_does_not_hide_a_fault_in_the_other():
     result = run("tool_calls", "modest", "stream_no_index", **FIVE)
     assert "malformed" in failures(result)["digits-stay-text"]
