@@ -63,6 +63,13 @@ def test_pictures_tell_conversations_apart(rank, size):
     assert rank(messages=[asking("A")]) != rank(messages=[asking("B")])
 
 
+def test_an_opening_ends_after_256_messages(rank):
+    def after(count, text):
+        return rank(messages=[*[user("x")] * count, user(text)])
+
+    assert after(255, "a") != after(255, "b") and after(256, "a") == after(256, "b")
+
+
 def test_a_session_header_outranks_the_text(rank):
     ranks = [rank(headers={"X_Session_Id": name}, messages=[user(text)]) for name, text in ("ax", "ay", "bx")]
     assert ranks[0] == ranks[1] != ranks[2]

@@ -42,6 +42,13 @@ def test_the_context_is_what_the_engine_can_hold(story, settings, context):
     assert route(story)["context_length"] == context
 
 
+@pytest.mark.parametrize(("settings", "replicas"), [({}, None), ({"dp_size": 1}, None), ({"dp_size": 4}, 4)])
+def test_the_router_is_told_of_several_replicas(story, settings, replicas):
+    report(story, **settings)
+    assert site(story, BESIDE).succeeded
+    assert route(story).get("replicas") == replicas
+
+
 def test_routes_of_an_earlier_version_are_brought_up_to_date_even_from_a_busy_engine(story):
     def busy(_release):
         raise HearthError("No answer.")

@@ -12,6 +12,7 @@ const WITH_HISTORY = /\/(chat\/completions|responses|messages)$/;
 const HISTORY_KEYS = ['"messages"', '"input"'];
 const OPENING_ROLES = ['system', 'developer', 'user'];
 const FURTHEST_HISTORY = 2097152, LONGEST_OPENING = 524288;  // bytes
+const MOST_MESSAGES = 256;  // of an opening, since njs frees none that it has parsed
 const SLICE = 16384;
 const QUOTE = 34, COMMA = 44, COLON = 58, BACKSLASH = 92;
 const OPEN_ARRAY = 91, CLOSE_ARRAY = 93, OPEN_OBJECT = 123, CLOSE_OBJECT = 125;
@@ -37,6 +38,7 @@ function addItem(walk, bytes) {
     const item = parse(bytes) || {};
     if (OPENING_ROLES.includes(item.role)) addMessage(walk, item);
     else walk.isOver = walk.hasQuestion;
+    if (++walk.items === MOST_MESSAGES) walk.isOver = true;
 }
 
 function isHistoryKey(body, start, end) {
@@ -79,7 +81,7 @@ function step(body, walk) {
 function hashOpening(body, done) {
     const walk = {
         at: 0, end: Math.min(body.length, FURTHEST_HISTORY), depth: 0, inString: false, opened: 0, closed: 0,
-        inHistory: false, value: 0, item: 0, hasText: false, hasQuestion: false, isOver: false,
+        inHistory: false, value: 0, item: 0, items: 0, hasText: false, hasQuestion: false, isOver: false,
         hash: crypto.createHash('md5'),
     };
     const more = () => (step(body, walk), walk.at < walk.end && !walk.isOver);
