@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: balancer
-short_description: Run one address in front of several hosts
+short_description: Internal. Run one address in front of several hosts
 version_added: 0.3.0
 description:
   - Sets up C(hearth-balancer.service), a second instance of the router's nginx, and C(hearth-prober.service).
