@@ -13,6 +13,7 @@ from ..module_utils.base.errors import HearthError
 from ..plugin_utils.action import LATER, HearthAction, Operation, Result, display
 from ..plugin_utils.fleet import order, pins, schedule, sparing, summary
 from ..plugin_utils.fleet.run import CHANGE_ID, FAILING, Approval, Batches, Fleet, Outcome, Phase, Run
+from ..plugin_utils.fleet.schedule import Surveys
 from ..plugin_utils.inventory import earlier
 
 if TYPE_CHECKING:  # a run that rolls nothing back does not load that code
@@ -70,7 +71,7 @@ class ActionModule(HearthAction):
             self.schedule()
         return {"again": again, "leaders": bool(run.leaders), "scheduled": idle}
 
-    def _agree_on_pins(self, run: Run, fleet: Fleet, surveys: schedule.Surveys) -> list[str]:
+    def _agree_on_pins(self, run: Run, fleet: Fleet, surveys: Surveys) -> list[str]:
         """Returns the hosts that were surveyed with others."""
         update_pins = self.settings.wide("hearth_")["update_pins"]
         outside = [] if update_pins else [each for each in run.outside.values() if each]
@@ -134,7 +135,7 @@ class ActionModule(HearthAction):
         self.board.save_run(run)
         return {}
 
-    def _require_no_change_meanwhile(self, approved: str, surveys: schedule.Surveys, changing: list[str]) -> None:
+    def _require_no_change_meanwhile(self, approved: str, surveys: Surveys, changing: list[str]) -> None:
         overwritten = [host for host in order.changed_meanwhile(approved, surveys) if host in changing]
         if overwritten:
             raise HearthError(

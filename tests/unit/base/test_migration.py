@@ -37,6 +37,7 @@ class OldHost:
         disk.write_record(folder / "run/change.json", {**waiting, "target": target, "deadline": time.monotonic() + 600})
         monkeypatch.setattr(set_up.setup, "install", self._install)
         monkeypatch.setattr(set_up.routing, "refresh", lambda _machine: self._effect())
+        monkeypatch.setattr(set_up, "name_units", lambda *_: self._effect())
         for name in ("write", "write_record", "remove"):
             monkeypatch.setattr(disk, name, self._counted(getattr(disk, name)))
 
@@ -145,7 +146,10 @@ def test_the_toolkit_is_found_also_behind_the_users_own_variable():
     assert read(gpus=["a"], process_env=started, env={"CUDA_HOME": "/mine"})["cuda_home"] == "/usr/local/cuda-13.0"
 
 
-@pytest.mark.parametrize(("stored", "meant"), [(NAMES[:20], None), (NAMES[:19], NAMES[:19])])
+TWENTY = [name for name in NAMES if name != "hyphens-in-name"][:20]
+
+
+@pytest.mark.parametrize(("stored", "meant"), [(TWENTY, None), (TWENTY[:19], TWENTY[:19])])
 def test_the_first_twenty_tool_cases_stood_for_all(stored, meant):
     generation = {"services": {"a": {"gates": {"tool_calls": {"select": stored}}}}}
     (read,) = migration.read_state({"format": 1, "generations": [generation]})["generations"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...model.gpus import GpuFacts
-from ...model.release import Release
+from ...model.release import Named
 from ...model.status import DeadCard
 from ...provision.gpu.diagnosis import KERNEL_LOG
 from ..generation.state import Generation, started
@@ -14,7 +14,7 @@ from ..generation.state import Generation, started
 _OF_CARDS = (None, "gpu_lost", "hung", "no_devices", "no_gpu")
 
 
-def cards_in_use(generation: Generation, releases: Mapping[str, Release]) -> dict[str, list[str]]:
+def cards_in_use(generation: Generation, releases: Mapping[str, Named]) -> dict[str, list[str]]:
     """The started services on each card, by its UUID."""
     users: dict[str, list[str]] = {}
     for name, member in sorted(started(generation).items()):
