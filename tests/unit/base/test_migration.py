@@ -37,7 +37,7 @@ class OldHost:
         disk.write_record(folder / "run/change.json", {**waiting, "target": target, "deadline": time.monotonic() + 600})
         monkeypatch.setattr(set_up.setup, "install", self._install)
         monkeypatch.setattr(set_up.routing, "refresh", lambda _machine: self._effect())
-        monkeypatch.setattr(set_up, "name_units", lambda *_: self._effect())
+        monkeypatch.setattr(set_up, "name_units", lambda *_: None)
         for name in ("write", "write_record", "remove"):
             monkeypatch.setattr(disk, name, self._counted(getattr(disk, name)))
 
