@@ -250,7 +250,9 @@ class ToolTrial:
         if not self.samples and self._is_asked_for(name):
             # A model that only follows an example varies its line breaks, so the parser that bears most is best.
             forms = [self._own_call(other) for other in self.kind.ToolCallParserEnum if self._is_asked_for(other)]
-            scores.append((sum(self._gives(name, form, 1, streamed=False) for form in forms), name == guess, simplest))
+            borne = sum(self._gives(name, form, 1, streamed=False) for form in forms)
+            shortest = -len(inspect.getsource(self.kind.ToolCallParserEnum[name]))  # a longer one knows other formats
+            scores.append((borne, name == guess, simplest, shortest))
         return max(scores, default=None)
 
     def verdict(self, guess: str | None, reasoning_parsers: list[str]) -> Verdict:
@@ -381,17 +383,17 @@ def judge(template: Template) -> dict[str, Verdict]:
 
 def verdicts(flags: dict[str, Any]) -> dict[str, Verdict]:
     """`flags` are those of the engine's that bear on its prompts."""
-    loading, model = _module("hf_transformers", "utils.hf_transformers").__name__, flags["model-path"]
-    get_tokenizer = importlib.import_module(f"{loading}.tokenizer").get_tokenizer
-    get_config = importlib.import_module(f"{loading}.config").get_config
+    loading, model = _module("hf_transformers", "utils.hf_transformers"), flags["model-path"]
     trust, place = bool(flags.get("trust-remote-code")), flags.get("tokenizer-path", model)
-    tokenizer = get_tokenizer(place, tokenizer_mode=flags.get("tokenizer-mode", "auto"), trust_remote_code=trust)
+    tokenizer = loading.get_tokenizer(
+        place, tokenizer_mode=flags.get("tokenizer-mode", "auto"), trust_remote_code=trust
+    )
     own = getattr(tokenizer, "chat_template", None)
     if Path(model, "chat_template.json").exists():  # a multimodal model's processor has it
         own = json.loads(Path(model, "chat_template.json").read_bytes())["chat_template"]
     if isinstance(own, dict):
         own = own[flags.get("hf-chat-template-name") or next(iter(own))]
-    config = SimpleNamespace(hf_config=get_config(model, trust_remote_code=trust))
+    config = SimpleNamespace(hf_config=loading.get_config(model, trust_remote_code=trust))
     owner = SimpleNamespace(tokenizer=tokenizer, processor=SimpleNamespace(chat_template=own), model_config=config)
     detects = importlib.util.find_spec("sglang.srt.parser.template_detection") is not None
     manager = _module("parser.template_manager", "managers.template_manager").TemplateManager()
