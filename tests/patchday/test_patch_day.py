@@ -152,10 +152,10 @@ def test_a_dead_card_is_shown_and_a_run_can_leave_its_host_out(site, fleet):
     assert site.run("status", "--limit", "h4").says(f"DEAD CARD: the card {card} of chat is missing")
 
     site.want(chat("v2"), allow_downtime=True)
-    assert site.refused("site", "--limit", "h3,h4").says("promote_skip_dead_cards=true")
     assert site.run("site", "--limit", "h3,h4", promote_skip_dead_cards=True).says("h4: left out")
     assert [fleet[name].answerer("chat") for name in ("h3", "h4")] == ["v2", "v1"]
     assert machine.request("GET", "/v1/models", key="leaked-key-77aa01c3e9")[0] == 401
+    assert site.refused("site", "--limit", "h3,h4").says("promote_skip_dead_cards=true")
     fake_gpus.switch(machine.host.root, order=[0, 1])
 
 

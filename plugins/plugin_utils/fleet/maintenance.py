@@ -77,7 +77,7 @@ def require_consent(order: Batches, visits: Fleet, looks: Looks) -> list[str]:
             refused.append(f"{sentence}.")
     if refused:
         advice = "Bring another host into service first, or add -e allow_downtime=true."
-        raise HearthError(" ".join([*refused, "So it was left in service.", advice]))
+        raise HearthError(" ".join([*refused, advice]))
     return notices
 
 
