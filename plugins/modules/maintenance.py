@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: maintenance
-short_description: Take hosts out of service in turn, and put them back
+short_description: Internal. Take hosts out of service in turn, and put them back
 version_added: 0.3.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: status
-short_description: Read each host, and show them side by side
+short_description: Internal. Read each host, and show them side by side
 version_added: 0.3.0
 author: The hearth.sglang maintainers (!UNKNOWN)
 description:

@@ -9,7 +9,7 @@ import pytest
 
 from tools import checkout, sanity
 
-SHIPPED = ("plugins", "roles", "playbooks", "recipes", "patches", "locks", "meta", "docs")
+SHIPPED = ("plugins", "roles", "playbooks", "recipes", "patches", "locks", "meta", "docs", "monitoring")
 IMPORTER = "galaxy-importer==0.4.44"  # it needs an older attrs than the other tools, and so its own environment
 
 

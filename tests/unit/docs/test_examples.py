@@ -172,6 +172,11 @@ def test_every_command_names_what_exists(example, tmp_path):
     check_commands(example.text, tmp_path)
 
 
+def test_so_does_a_command_within_a_sample_of_output(tmp_path):
+    for example in examples("", "text"):
+        check_commands("\n".join(re.findall(r"(?m)^ *ansible-playbook .*", example.text)), tmp_path)
+
+
 def test_no_command_stands_in_a_block_that_is_not_checked():
     commands = re.compile(r"^(ansible-\w+|curl|make|systemctl|journalctl) ", re.MULTILINE)
     assert [example.place for example in examples("", "text", "bash", "yml") if commands.search(example.text)] == []
