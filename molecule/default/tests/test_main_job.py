@@ -184,7 +184,11 @@ def test_status_reports_hand_edits_and_site_puts_them_back(site, machine):
 
 
 def test_verify_catches_an_engine_that_went_wrong_and_changes_nothing(site, machine):
-    before = machine.fingerprint()
+    def files():
+        """All but the gates' results, which monitoring reads."""
+        return [line for line in machine.fingerprint().splitlines() if not re.search(r"/(last-gates|metrics)\.", line)]
+
+    before = files()
     machine.set_faults("chat", "lost_middle")
     assert site.refused("verify").says("failed its direct retrieval gate")
     machine.set_faults("chat")
@@ -198,7 +202,7 @@ def test_verify_catches_an_engine_that_went_wrong_and_changes_nothing(site, mach
         promote_report_dir=str(site.folder / "bare"),
     )
     assert list((site.folder / "bare").glob("**/public/junit.xml"))
-    assert machine.fingerprint() == before
+    assert files() == before
 
 
 def test_restart_renews_the_engine_and_one_name_finds_every_releases_log(site, machine):

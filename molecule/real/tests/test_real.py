@@ -23,8 +23,8 @@ ONLY_HEALTH = {
     for gate in ("tool_calls", "json", "coding", "responses", "admission", "retrieval")
 }
 # One release is first refused and then, with its gate skipped, promoted. That spares a start of SGLang.
-# Its float32 is a harmless change of the model's numbers.
-SECOND = {"served_name": "second", "args": {"tool-call-parser": "mistral", "dtype": "float32"}}
+# Its small chunks are a harmless change of the model's numbers.
+SECOND = {"served_name": "second", "args": {"tool-call-parser": "mistral", "chunked-prefill-size": 64}}
 WEATHER = {
     "name": "get_weather",
     "description": "Get the current weather in a city",

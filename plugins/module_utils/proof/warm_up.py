@@ -44,8 +44,8 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
 )
 
 
-def warm_up(target: Target, timeout: float) -> None:
-    """Send every kind of request once. Each has `timeout` seconds, and the first that gets no reply is the last."""
+def send_every_kind(target: Target, timeout: float) -> None:
+    """Each request has `timeout` seconds, and the first that gets no reply is the last."""
     transport = Transport(target, time.monotonic() + timeout)
     requests = _for_chat if target.kind == "chat" else _for_pooling
     with suppress(Fault):

@@ -5,7 +5,7 @@ from tests.rig.site import Site, service
 from tests.unit.docs import manual
 from tools import checkout, testhost
 
-CANARY = "canary"
+CANARY = "telltale"
 
 
 def with_secrets(served, **keys):
@@ -33,5 +33,5 @@ def test_a_secret_reaches_only_its_engine(tmp_path):
         printed += "".join(path.read_text() for path in (tmp_path / "evidence").rglob("*") if path.is_file())
         assert "server_args=" in printed
         assert CANARY not in printed and release["key"] not in printed
-        search = "grep -rls 'canar[y]' /etc /opt/hearth/agent /var/lib/hearth /var/cache/hearth /run/hearth /tmp"
+        search = "grep -rls 'telltal[e]' /etc /opt/hearth/agent /var/lib/hearth /var/cache/hearth /run/hearth /tmp"
         assert machine.sh(f"runuser -u nobody -- {search}", check=False) == ""

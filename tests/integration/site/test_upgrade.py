@@ -7,11 +7,17 @@ import subprocess
 import pytest
 
 from tests.doubles import wheelhouse
+from tests.rig import site
 from tests.rig.machine import Machine, dress
-from tests.rig.site import ROOT, Site, service
+from tests.rig.site import ROOT, Site
 from tools import checkout, testhost
 
 COMMITS = {"0.1.1": "b9a6906", "0.2.0": "d250a13"}
+
+
+def service(**keys):
+    """It names only gates that every version has."""
+    return site.service(gates={gate: {"skip": "Not the subject here."} for gate in ("retrieval", "speed")}, **keys)
 
 
 class OtherSite(Site):

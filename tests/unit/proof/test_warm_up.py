@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.model.target import Target
 from ansible_collections.hearth.sglang.plugins.module_utils.proof import warm_up as module
-from ansible_collections.hearth.sglang.plugins.module_utils.proof.warm_up import warm_up
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.warm_up import send_every_kind
 
 from tests.unit.proof.gates.rig import double, relaying
 
@@ -29,7 +29,7 @@ def listening(status=200, context=32768, before_reply=lambda: None):
 
 def sent(context=32768, status=200, **declared):
     with listening(status, context) as (url, bodies):
-        warm_up(Target(url, "demo", **declared), 30)
+        send_every_kind(Target(url, "demo", **declared), 30)
     return bodies
 
 
@@ -87,21 +87,21 @@ def test_each_request_has_the_whole_timeout(monkeypatch):
     everything, clock = sent(), Clock()
     monkeypatch.setattr(module.time, "monotonic", clock.monotonic)
     with listening(before_reply=clock.pass_time) as (url, bodies):
-        warm_up(Target(url, "demo"), 300)
+        send_every_kind(Target(url, "demo"), 300)
     assert len(bodies) == len(everything)
 
 
 def test_an_engine_that_hangs_is_waited_for_once():
     released = threading.Event()
     with listening(before_reply=released.wait) as (url, bodies):
-        warm_up(Target(url, "demo"), 1)
+        send_every_kind(Target(url, "demo"), 1)
         released.set()
     assert len(bodies) <= 1
 
 
 def test_the_double_answers_it():
     with double() as (target, engine):
-        warm_up(target, 30)
+        send_every_kind(target, 30)
     assert engine.counts["requests"] >= len(sent()) - 1  # it has no eyes for the picture
 
 
@@ -109,5 +109,5 @@ def test_the_double_answers_it():
 def test_a_service_that_generates_nothing_gets_batches_of_its_own_kind(kind, field):
     assert [len(body[field]) for body in sent(kind=kind, concurrency=4)] == [1, 2, 4, 2]
     with double(flags=("--is-embedding",), kind=kind) as (target, engine):
-        warm_up(target, 30)
+        send_every_kind(target, 30)
     assert engine.pooled(["0 of 1. Name a city."])

@@ -11,13 +11,13 @@ from ...model.release import Release, StoredRelease, url_of
 from ...model.target import Target
 from ...proof.gates import catalog, probe
 from ...proof.load import run_round
-from ...proof.warm_up import warm_up as warm_up
+from ...proof.warm_up import send_every_kind
 from ...sglang.control import Control
 from ...sglang.resolved.api import read
 from ...sglang.share import steady
 from .servers import key
 
-alive, run_gate, load = probe.alive, catalog.run_gate, run_round
+warm_up, alive, run_gate, load = send_every_kind, probe.alive, catalog.run_gate, run_round
 
 
 def _control(release: Release) -> Control:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...base.errors import HearthError
-from ...model.fidelity import Reference, Yardsticks
+from ...model.fidelity import Origin, Reference, Yardsticks
 from ...model.gates import GateResult
 from ...model.specs import KINDS
 from ...model.target import Target
@@ -83,6 +83,15 @@ def _target(gate: str, params: Mapping[str, Any]) -> Target:
     return Target(**checked)
 
 
+def _newest_origin(reference: Reference) -> Origin:
+    """No inventory says here that anything was meant to change, so the server is held to be what was recorded last."""
+    if "fingerprints" not in reference:
+        return reference["origin"]
+    origin = reference["fingerprints"][-1]["origin"].copy()
+    origin["prompting"] = reference["wording"]["prompting"]
+    return origin
+
+
 def _run_fidelity(target: Target, given: Mapping[str, Any], module: Any) -> GateResult:
     """Compare with the reference file, or record it. Only a server that passes is recorded."""
     name, record = module.params["reference"], module.params["record"]
@@ -92,8 +101,9 @@ def _run_fidelity(target: Target, given: Mapping[str, Any], module: Any) -> Gate
         return catalog.run_gate("fidelity", target, given)
     path = Path(name).expanduser()
     if not record:
-        earlier = [reference_file.read(path, target.kind)]
-        return catalog.run_gate("fidelity", replace(target, fidelity=Yardsticks(earlier=earlier)), given)
+        reference = reference_file.read(path, target.kind)
+        yardsticks = Yardsticks(_newest_origin(reference), [reference])
+        return catalog.run_gate("fidelity", replace(target, fidelity=yardsticks), given)
     reference_file.require_ours(path)
     kept: list[Reference] = []
     result = catalog.run_gate("fidelity", replace(target, fidelity=Yardsticks(keep=kept.append)), given)

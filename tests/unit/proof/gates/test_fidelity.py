@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.hearth.sglang.plugins.module_utils.model.fidelity import Yardsticks, unknown_origin
+from ansible_collections.hearth.sglang.plugins.module_utils.model.fidelity import Yardsticks, sealed, unknown_origin
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.page import report
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.public import public
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.evidence.table import table
@@ -242,6 +242,13 @@ def test_the_module_records_a_file_and_compares_with_it(tmp_path):
     assert "whose kind is chat" in accept(reference=str(path), kind="embedding")["msg"]
     path.write_bytes(re.sub(rb'"noise": ', b'"noise": 1', before))
     assert "has been edited" in accept(reference=str(path))["msg"]
+
+
+def test_the_module_holds_a_server_to_the_reference_that_a_host_has_kept(tmp_path):
+    path = tmp_path / "reference.json"
+    path.write_text(json.dumps({"format": 1, **sealed(judged(origin={"model": "org/name", "prompting": "a"})[1])}))
+    assert accept(reference=str(path))["passed"]
+    assert "are further from those of old" in accept("shifted_weights", reference=str(path))["msg"]
 
 
 def test_the_module_names_a_wrong_file_and_overwrites_none(tmp_path):
