@@ -147,7 +147,7 @@ class ActionModule(HearthAction):
         progress, options = self.progress, self.settings.role("sglang_service")
         progress.outcome, progress.message = None, "It dropped out during its maintenance. The error is above."
         self.save()
-        self.say(["Fail /health, and let the requests finish ..."], spaced=True)
+        self.say(["Fail the health check, and let the requests finish ..."], spaced=True)
         reply = self.ask(protocol.TakeOut(progress.stays_out, options["drain_notice"], options["drain_timeout"]))
         progress.overview, progress.in_doubt = reply["overview"], True
         self.save()

@@ -23,7 +23,8 @@ import json, os, sys
 sys.path.insert(0, "/mnt/library")
 from hearth.base.errors import HearthError
 from hearth.base.layout import Layout
-from hearth.provision.router import api
+from hearth.provision.router import api, certificate, places
+api.renew_certificate = lambda layout: certificate.renew_certificate(places.Places.of(layout))
 os.umask(0o077)
 name, arguments = json.load(sys.stdin)
 try:

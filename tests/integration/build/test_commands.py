@@ -26,4 +26,6 @@ def test_no_command_for_an_nvidia_card_is_refused_for_its_flags():
         entries = [entry for name in names for entry in json.loads(archive.read(name))]
     nvidia = [entry for entry in entries if not entry["hw"].startswith("mi")]
     assert len(nvidia) == 846
-    assert [text for text in map(refusal, nvidia) if re.search(r", (args|env)\b", text)] == []
+    refused = [text for text in map(refusal, nvidia) if re.search(r", (args|env)\b", text)]
+    assert [text for text in refused if "It names something on the hub" not in text] == []
+    assert len(refused) == 6  # an engine runs offline, so those could not start

@@ -113,7 +113,7 @@ def take_out(machine: Machine, caller: Caller, request: protocol.TakeOut) -> pro
     for unfinished in draining.drain_all(RealMachine(replace(machine.config, drain_timeout=request.timeout))):
         lines.append(f"WARNING: {unfinished}")
     if machine.router.lent_port(machine.layout):
-        lines.append("WARNING: An adopted server has the router's port, and its own /health goes on passing.")
+        lines.append("WARNING: An adopted server has the router's port, and its own health check goes on passing.")
     changed = not before or before["kept"] != request.kept
     return protocol.TakenOut(changed=changed, lines=lines, overview=overview(machine))
 

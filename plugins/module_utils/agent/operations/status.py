@@ -173,7 +173,7 @@ def _troubles(report: HostStatus, host: str) -> list[str]:
     if mark:
         since = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(mark["since"]))
         why = "as was asked" if mark["kept"] else f"since maintenance {mark['run']} is under way or has failed"
-        lines.append(f"OUT OF SERVICE from {since}, {why}. /health fails.")
+        lines.append(f"OUT OF SERVICE from {since}, {why}. Its health check fails.")
         lines.append(f"To prove it and put it back: maintenance.yml --limit {host} -e maintenance_state=in")
     if report["dead_cards"]:
         lines += [f"DEAD CARD: {dead_cards.in_words(card)}." for card in report["dead_cards"]]
