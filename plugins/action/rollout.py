@@ -115,7 +115,7 @@ class ActionModule(HearthAction):
         if options["approve"] and (changing or waiting) and options["approve"] not in waiting.values():
             raise HearthError(
                 f"Change {options['approve']} is not waiting for approval: it expired, the host restarted, or the "
-                "inventory has changed since. Run site.yml without promote_approve to prove it again."
+                "inventory or the collection has changed since. Run site.yml without promote_approve to prove it again."
             )
         if options["approve"]:
             self._require_no_change_meanwhile(options["approve"], ready, changing)

@@ -116,7 +116,7 @@ def test_an_upgrade_announces_its_restart_and_keeps_the_way_back(tmp_path, impro
         assert machine.serves_exactly_what_is_committed()
 
 
-def test_a_change_that_waits_for_approval_survives_an_upgrade_that_restarts_nothing(tmp_path, improved):
+def test_a_change_that_waits_for_approval_meets_the_new_gates_with_no_restart(tmp_path, improved):
     root, releases = earlier(tmp_path, "0.2.0"), improved / "plugins/module_utils/model/release.py"
     releases.write_text(re.sub(r"(?m)^SHIELD = \d+", "SHIELD = 0", releases.read_text()))  # as if it had no safety fix
     with testhost.up(f"upgrade-{checkout.TAG}") as host:
@@ -125,7 +125,9 @@ def test_a_change_that_waits_for_approval_survives_an_upgrade_that_restarts_noth
         waiting = old.want(service()).run("site", promote_approval="later")
         change, engines = re.search(r"promote_approve=(\S+)\.", waiting.output)[1], machine.engines()
 
-        new.want(service()).run("site", promote_approve=change)
+        assert new.want(service()).refused("site", promote_approve=change).says("prove it again")
+        assert (machine.answerer("chat"), machine.engines(), formats(machine)) == ("v1", engines, {"2"})
+        assert new.run("site").says("fidelity passed")
         assert (machine.state["committed"], machine.engines(), formats(machine)) == (1, engines, {"2"})
         assert new.run("site").says("a newer list of default patches for SGLang 0.0.1, lock of SGLang 0.0.1")
         assert (machine.state["committed"], machine.engines(), bool(machine.state["texts"])) == (1, engines, True)
