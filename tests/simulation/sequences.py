@@ -213,9 +213,10 @@ class Host(RuleBasedStateMachine):
     @event(pause=one_of([None, None, 0, 5, 20]))
     def reboot(self, pause):
         witness, committed = self.witness, self.story.memory.committed
+        unlucky = witness.is_unlucky()
         self.story.reboot()
         names = witness.down(committed)
-        if pause is None and names and witness.is_sound():
+        if pause is None and names and witness.is_sound() and not unlucky:
             fair = max(load_seconds(witness.releases[name]) for name in names) + PROOF
             witness.require(self.clock.run(fair, lambda: not witness.down(committed)), "slow boot", f"Over {fair} s.")
         self.clock.run(pause or 0)
@@ -261,8 +262,9 @@ class Host(RuleBasedStateMachine):
     def boot_with_late_cards(self, cards, late, pause):
         """With no pause, nothing else happens until all that waited for the cards should be back."""
         witness, committed = self.witness, self.story.memory.committed
+        unlucky = witness.is_unlucky()
         self.story.reboot()
-        names = witness.down(committed) if witness.is_sound() else []
+        names = witness.down(committed) if witness.is_sound() and not unlucky else []
         self.machine.delay_cards(cards, late)
         if pause is None and names:
             fair = late + NOTICE + 2 * (max(load_seconds(witness.releases[name]) for name in names) + PROOF)

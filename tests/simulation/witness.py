@@ -182,12 +182,15 @@ class Witness(StandbyWitness):
     def _has(self, name):
         return f"{self.machine.layout.run}/{name}" in self.machine.disk.files
 
+    def is_unlucky(self):
+        """Whether a start is due to go wrong. Ask before a boot, at which systemd starts an adopted unit at once."""
+        return any(unit.mishaps for unit in self.machine.servers.units.values())
+
     def is_sound(self):
         """Nothing stands in the way of the committed generation."""
         committed = self.memory.committed
-        unlucky = any(unit.mishaps for unit in self.machine.servers.units.values())
         obstacles = any(self.obstacle(name, committed) for name, _aliases, _state in committed.values())
-        return not (unlucky or obstacles or self.damaged)
+        return not (self.is_unlucky() or obstacles or self.damaged)
 
     def is_settled(self):
         return not (self._has("change.json") or self.down(self.memory.committed) or self.leftovers())
@@ -221,7 +224,7 @@ class Witness(StandbyWitness):
         for other in others:  # it outranks them
             other.disturbed = True
         engines = machine.servers.engines()
-        unlucky = any(unit.mishaps for unit in machine.servers.units.values())
+        unlucky = self.is_unlucky()
         unlucky |= any((not each.ready and each.hung) or each.flaw for each in engines)
         unlucky |= any(machine.servers.unit(each.release).doomed for each in engines)
         flawed = {each.release.id for each in engines if each.flaw}

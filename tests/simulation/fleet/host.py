@@ -156,4 +156,4 @@ class Host:
             self.last_rollback = run
         if target != self.state.current:
             history.commit_rollback(self.state, target, wish.service)
-            self.witness.rolled_back(self)
+            self.witness.rolled_back(self, wish.undoing)

@@ -191,7 +191,9 @@ class Story:
 
     def _take(self, offer, limit, ending):
         """An offer that follows from the hosts' own checks has to work. Any other is a rollback like the rest."""
-        taken, moved = self._roll_back(offer.wish, offer.hosts if offer.limited else limit)
+        numbers = [host.state.committed for host in self.hosts.values()]
+        taken, _moved = self._roll_back(offer.wish, offer.hosts if offer.limited else limit)
+        moved = numbers != [host.state.committed for host in self.hosts.values()]  # perhaps to the same releases
         if offer.checked:
             require(moved and not taken.refusal, "the printed command did not work", ending.refusal)
 

@@ -48,7 +48,7 @@ class Witness:
     def __init__(self):
         self.now, self.changes, self.hosts = 0, {}, {}
         self.lines = {}  # host -> generation -> the steps that led to it
-        self.line, self.last_commit = {}, {}  # by host
+        self.line, self.last_commit, self.commit_before = {}, {}, {}  # by host
         self.asked_for = set()  # the commits that somebody has moved a host to, or back to, on purpose
 
     def _tick(self):
@@ -85,7 +85,7 @@ class Witness:
         require(self.last_commit[name] < change.looked, "a rollout overwrote another's commit", name)
         self._require_pins(host, change, line[-1].served)
         self.active(run)
-        self.last_commit[name] = self.now
+        self.commit_before[name], self.last_commit[name] = self.last_commit[name], self.now
         change.brought.append(served)
         self.line[name] = self.lines[name][host.state.committed] = [*line, Step(served, (run,))]
 
@@ -99,12 +99,14 @@ class Witness:
             elif service.commit != before[name].commit and not ("big" in before and host.name in RANKS):
                 require((name, service.commit) in self.asked_for, "a pin moved by itself", host.name)
 
-    def rolled_back(self, host):
+    def rolled_back(self, host, undoing):
+        """A failed rollout that takes its own commit back leaves nothing for another to overwrite."""
         name, served, number = host.name, host.serves(), host.state.committed
         line = self.line[name]
         self.line[name] = self.lines[name].setdefault(number, None) or [None, Step(served, line[-1].runs)]
         self.lines[name][number] = self.line[name]
-        self.last_commit[name] = self._tick()
+        now = self._tick()
+        self.last_commit[name] = self.commit_before.get(name, now) if undoing else now
         self.asked_for.update((service, each.commit) for service, each in served.items())
 
     def way_back(self, line, service):
