@@ -2,11 +2,12 @@ PY := .venv/bin/python
 NO_SUDO = $(error `make $(MAKECMDGOALS)` needs root, and this machine has no sudo. Run it as root, or install sudo)
 AS_ROOT = $(if $(shell command -v sudo),sudo --preserve-env env PYTHONDONTWRITEBYTECODE=1 HOME=/root,$(NO_SUDO))
 SUDO = $(if $(filter 0,$(shell id -u)),,$(AS_ROOT))
+WITH_SGLANG = $(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))
 # What tools/testhost needs on this machine. The tests need tests/apt-packages.txt as well.
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair patchday versions vision witness fidelity pooling parsers gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair patchday versions vision witness fidelity pooling parsers kernels gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -56,23 +57,26 @@ versions: test-packages ## Real SGLang moves to 1.0.1, back, and to VERSION= (ro
 	@$(SUDO) env VERSION="$(VERSION)" $(PY) -m pytest -v tests/versions
 
 vision: setup ## Record a real vision model's replies to the vision gate; PYTHON_WITH_SGLANG= names an interpreter
-	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.vision.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.vision.record "$(WITH_SGLANG)"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_vision.py
 
 witness: setup ## Record a real model's token ids and forced calls, as the gates ask for them; PYTHON_WITH_SGLANG= as above
-	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.witness.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.witness.record "$(WITH_SGLANG)"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_witness_recorded.py
 
 fidelity: setup ## Record a real model's replies to the fidelity gate; PYTHON_WITH_SGLANG= as above
-	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.fidelity.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.fidelity.record "$(WITH_SGLANG)"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_fidelity_recorded.py
 
 pooling: setup ## Record real embedding and rerank models' replies to their gates; PYTHON_WITH_SGLANG= as above
-	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.pooling.record "$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))"
+	@PYTHONPATH="$(CURDIR)/collections" $(PY) -m tests.pooling.record "$(WITH_SGLANG)"
 	@$(PY) -m pytest -q tests/unit/proof/gates/test_pooling_recorded.py
 
 parsers: setup ## Try the choice of parsers on real SGLang; PYTHON_WITH_SGLANG= as above
-	@HEARTH_PYTHON_WITH_SGLANG="$(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Python that has SGLang 0.5.23))" $(PY) -m pytest -q tests/parsers
+	@HEARTH_PYTHON_WITH_SGLANG="$(WITH_SGLANG)" $(PY) -m pytest -q tests/parsers
+
+kernels: setup ## Have the real compilers take an earlier build's kernels; PYTHON_WITH_SGLANG= as above
+	@HEARTH_PYTHON_WITH_SGLANG="$(WITH_SGLANG)" $(PY) -m pytest -q tests/kernels
 
 gpu: setup ## The main job on the idle GPU host of INVENTORY=; ONLY="install again" picks stages
 	@INVENTORY="$(INVENTORY)" ONLY="$(ONLY)" OPTIONS="$(OPTIONS)" $(PY) -m pytest -v --tb=short tests/gpu

@@ -87,5 +87,7 @@ def test_a_real_checkpoint_s_small_files_are_enough(tmp_path):
             f"https://huggingface.co/HuggingFaceTB/SmolLM3-3B/resolve/main/{name}", tmp_path / name
         )
     question = programs.trial_question({"model-path": str(tmp_path)}, "HuggingFaceTB/SmolLM3-3B", [])
-    advice = json.loads(questions.answer_in(output_of("-c", programs.trial_source(), given=json.dumps(question))))
+    advice = json.loads(
+        questions.answer_in(output_of("-c", programs.source_of(parser_trial), given=json.dumps(question)))
+    )
     assert [verdict["chosen"] for verdict in advice["parsers"].values()] == ["hermes", "deepseek-v3"]

@@ -29,7 +29,7 @@ def dress(host, gpus=2, hub_options=""):
     """Stand-in GPUs, a folder of wheels with the engine double, and a hub with two models. No route out is needed."""
     if gpus:
         fake_gpus.install(host.root, gpus)
-    wheelhouse.make(host.root / "srv/wheels")
+    wheelhouse.write_wheel(wheelhouse.make(host.root / "srv/wheels"), "triton", "0.0.1", {})  # only its version counts
     shutil.copy(hub.__file__, host.root / "srv/hub.py")
     for seed, name in enumerate(("small", "other")):
         hub.make_model(host.root / "srv/hub/test" / name, seed=seed)

@@ -91,7 +91,7 @@ def test_a_dry_run_shows_the_difference_and_the_outage_and_changes_nothing(site,
     outcome = site.want(changed(args={"context-length": 8192})).run("site", "--check", "--diff")
     assert outcome.says("- --context-length 16384") and outcome.says("+ --context-length 8192")
     assert re.search(r"RESTART: .* loses --context-length 16384; gains --context-length 8192", outcome.output)
-    assert re.search(r"OUTAGE: llm.primary will be down for about \d+ s", outcome.output)
+    assert re.search(r"OUTAGE: llm.primary will be down for about \d+ s, or some minutes longer if", outcome.output)
     assert re.search(r"^\+ExecStart=.*context-length\W+8192", outcome.output, re.M)
     assert outcome.changed() == 2  # the plan, and the unit
     assert (machine.fingerprint(), machine.engines()) == before
@@ -139,8 +139,16 @@ def test_a_patched_slow_starting_release_takes_over_with_no_failed_request(site,
     (site.folder / "mine.patch").write_text(wheelhouse.patch())
     slow = {"DOUBLE_START_SECONDS": "12", "DOUBLE_TOKEN_SECONDS": "0.002"}
     site.want(changed(served_name="v2", gpus=[1], engine={"patches": ["./mine.patch"]}, env=slow))
+    kernel = "/var/cache/hearth/jit/{build}/triton/one/fill.cubin"
+    earlier = kernel.format(**machine.release("chat")["engine"])
+    machine.sh(f"echo compiled | runuser -u sglang -- install -D /dev/stdin {earlier}")
     with Load(machine, "llm.primary") as load:
         site.run("site", sglang_service_stall_timeout=8)
+    inherited = kernel.format(**machine.release("chat")["engine"])
+    assert inherited != earlier and machine.sh(f"stat -c %U {inherited}; cat {inherited}").split() == [
+        "sglang",
+        "compiled",
+    ]
     assert (load.failures, load.answerers) == ([], {"v1", "v2"})
     assert machine.state["committed"] == 2
     assert machine.serves_exactly_what_is_committed()  # so the wrong release has been stopped too

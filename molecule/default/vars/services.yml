@@ -4,7 +4,7 @@ sglang_services:
   - name: chat
     model: test/small
     served_name: v1
-    engine: {version: 0.0.1}
+    engine: {version: 0.0.1, packages: [triton]}
     gpus: [0]
     aliases: [llm.primary]
     args:

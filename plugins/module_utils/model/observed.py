@@ -6,7 +6,8 @@ from typing import Any, TypedDict
 
 
 class Observed(TypedDict, total=False):
-    start_seconds: float
+    start_seconds: float  # of the last one
+    slowest_start: float  # which is the one that compiled its kernels, if any did
     resolved: dict[str, Any]  # the settings that the engine reported
     notes: list[str]  # where those differ from what was asked
     speed: dict[str, float]  # the speed gate's metrics

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import pkgutil
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from ..base.errors import HearthError
@@ -54,22 +55,13 @@ def serve_command(python: str, located: Mapping[str, Any]) -> list[str]:
     return [python, "-m", LAUNCHER]
 
 
-def questions_source() -> str:
-    """The text of the program that answers `describe` and `check`."""
-    from . import questions
-
-    return (pkgutil.get_data(questions.__name__, "questions.py") or b"").decode()
-
-
-def trial_source() -> str:
-    """The text of the program that gives advice on a model."""
-    from . import parser_trial
-
-    return (pkgutil.get_data(parser_trial.__name__, "parser_trial.py") or b"").decode()
+def source_of(program: ModuleType) -> str:
+    """The text of one of our modules that a build's interpreter runs."""
+    return (pkgutil.get_data(program.__name__, f"{program.__name__.rpartition('.')[2]}.py") or b"").decode()
 
 
 def trial_question(flags: Mapping[str, Any], repo: str | None, cards: list[str]) -> dict[str, Any]:
-    """What that program reads. `flags` are the engine's."""
+    """What parser_trial reads. `flags` are the engine's."""
     from .questions import ANSWER
 
     wanted = (reserved.MODEL, reserved.TOKENIZER, reserved.TEMPLATE, *reserved.PROMPT_OPTIONS)
@@ -78,7 +70,7 @@ def trial_question(flags: Mapping[str, Any], repo: str | None, cards: list[str])
 
 
 def description_in(output: str) -> Description:
-    """From what that program printed for `describe`."""
+    """From what questions.py printed for `describe`."""
     from .questions import answer_in
 
     description: Description = json.loads(answer_in(output) or "{}")

@@ -27,7 +27,7 @@ def site(tmp_path):
 
 
 def ask(site, question, words=(), **env):
-    program = [sys.executable, "-BS", "-c", programs.questions_source(), question]
+    program = [sys.executable, "-BS", "-c", programs.source_of(questions), question]
     argv = json.dumps(["--model-path", str(site), *words])
     return subprocess.run(program, input=argv, cwd=site, env=env, capture_output=True, text=True, check=True).stdout
 

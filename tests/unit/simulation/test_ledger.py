@@ -7,6 +7,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.proof.client.runner 
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import check_options
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.speed import judge_fall
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.generation.state import load_state, save_state
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import note_observed
 
 from tests.simulation import inventory
 from tests.simulation.story import Story
@@ -167,7 +168,8 @@ def test_status_and_a_dry_rollback_say_the_same_and_hide_secrets(host):
     assert "Expert parallelism is on" in host.last.reply["report"]["notes"][0]
     dry = host.ask(protocol.Rollback(), check_mode=True)
     assert "CHANGE to a:\n  --context-length 4096 -> 8192\n  adds --hf-token ***" in "\n".join(dry["lines"])
-    assert any(line.startswith("OUTAGE: a will be down for about ") for line in dry["lines"])
+    (outage,) = [line for line in dry["lines"] if line.startswith("OUTAGE: a will be down for about ")]
+    assert "kernels" not in outage  # it has run, so they are compiled
     assert "--context-length 4096" in dry["diff"][0]["before"] and "--context-length 8192" in dry["diff"][0]["after"]
     assert b"SECRET" not in host.machine.disk.read(host.machine.layout.state / "ledger.json")
     assert load_state(host.machine).committed == 2
@@ -177,3 +179,12 @@ def test_a_generation_that_still_runs_is_warm(host):
     host.deploy(716)
     host.deploy(716, gate={"runs": 2})
     assert "Can be returned to warm" in host.status() and "other options for the gates speed" in host.status()
+
+
+def test_the_outage_of_a_new_release_allows_for_the_slowest_start_of_its_service(host):
+    host.deploy(716, n=1)
+    first = load_state(host.machine).current["services"]["a"]["release"]
+    note_observed(host.machine, first, {"start_seconds": 94.0, "slowest_start": 494.0})
+    host.keys["args"] = {"n": 2}
+    refused = host.story.site(allow_downtime=False)
+    assert "for about 94 s, or about 400 s longer if it needs new kernels" in str(refused.error)

@@ -240,7 +240,7 @@ def _download(machine: Machine, job: CheckpointJob, order: _Order, progress: Pro
 
 
 def _check(machine: Machine, job: CheckJob, order: _Order, progress: Progress) -> JobStatus:
-    from . import engine_checks
+    from . import engine_checks, kernels
 
     inventory = order["inventory"]
     binding = _bind(machine, inventory)
@@ -250,7 +250,10 @@ def _check(machine: Machine, job: CheckJob, order: _Order, progress: Progress) -
     warnings = engine_checks.check(machine, inventory, binding, unproven, unadvised)
     verdict = "nothing is refused" if warnings or not unproven else "SGLang's own checks passed"
     if unadvised:
-        warnings += engine_checks.news(machine, binding, _bind(machine, inventory))
+        warnings += engine_checks.news(binding, _bind(machine, inventory))
+    for candidate, before in kernels.heirs(machine, unproven):
+        progress(f"preparing the kernels of {candidate.service['name']} for its new build")
+        warnings += kernels.inherit(machine, inventory, candidate, before)
     return JobStatus(verdict=verdict, lines=warnings)
 
 

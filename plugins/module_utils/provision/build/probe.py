@@ -11,7 +11,7 @@ from typing import Any
 from ...base.commands import run
 from ...base.errors import HearthError
 from ...model.description import Description
-from ...sglang import programs, reserved
+from ...sglang import programs, questions, reserved
 from .disk import UMASK
 from .uv import complaint
 
@@ -50,7 +50,7 @@ class Probe:
     def ask(self, *options: str) -> Description:
         """The build's description of itself, or why it gave none. `options` are for its interpreter."""
         try:
-            result = self._run(self.python, *options, "-c", programs.questions_source(), "describe")
+            result = self._run(self.python, *options, "-c", programs.source_of(questions), "describe")
             if result.returncode:
                 last_line = "".join(result.stderr.strip().splitlines()[-1:])
                 return {"failure": last_line or f"It ended with status {result.returncode}."}

@@ -15,7 +15,7 @@ from ..change.model import Starting
 from ..generation.state import write_with_reserve
 from ..release import cards, sleepers
 from ..release.render import start_environment
-from ..release.store import drifted_files, note_observed, observed, repair_files
+from ..release.store import drifted_files, note_observed, observed, repair_files, slowest_start
 
 GRACE_SECONDS = 7  # for an orderly stop in a hurry. SGLang looks for SIGTERM every 5 s.
 PORT_SECONDS = 1  # for which the last threads of one of our engines may keep its port
@@ -111,7 +111,9 @@ def wait_until_ready(machine: Machine, release: Release, starting: Starting, sec
     require_same_process(machine, release, starting["invocation"], "while starting")
     loading.note_loaded(machine, release, starting["invocation"])
     if starting["fresh"]:
-        note_observed(machine, release.id, Observed(start_seconds=round(clock.monotonic() - starting["began"], 1)))
+        took = round(clock.monotonic() - starting["began"], 1)
+        slowest = max(took, slowest_start(machine, release.id))
+        note_observed(machine, release.id, Observed(start_seconds=took, slowest_start=slowest))
     return True
 
 

@@ -61,7 +61,7 @@ class Binding:
     ) -> None:
         self._machine = machine
         self._settings = asked["settings"]
-        self._facts = facts
+        self.facts = facts
         self._refresh = asked["update_pins"]
         stored = load_releases(machine)
         self._matcher = Matcher(stored, serving)
@@ -173,7 +173,7 @@ class Binding:
         if not asked:
             return []
         try:
-            uuids, pins = select.pin(asked, self._facts, self.gpu_pins)
+            uuids, pins = select.pin(asked, self.facts, self.gpu_pins)
         except HearthError as failure:
             if needed:
                 self.gpu_problems.append(str(failure))

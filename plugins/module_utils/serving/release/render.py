@@ -54,9 +54,14 @@ def engine_flags(folder: Path, candidate: Candidate, port: int) -> dict[str, Any
 
 
 def render(
-    layout: Layout, candidate: Candidate, port: int, gpu_groups: Sequence[str], key: str | None = None
+    layout: Layout,
+    candidate: Candidate,
+    port: int,
+    gpu_groups: Sequence[str],
+    key: str | None = None,
+    also: Sequence[str] = (),
 ) -> StoredRelease:
-    """The whole release, with the text of its files."""
+    """The whole release, with the text of its files. `also` are further folders that it may read."""
     release, build = candidate.identity, candidate.build
     if build is None:
         raise HearthError(f"{release.service}'s engine is not built yet. Run site.yml with the tag 'build'.")
@@ -80,7 +85,7 @@ def render(
     if tier.is_on_disk(args):
         caches.append(str(Path(env.get(tier.STORAGE_DIR) or layout.cache / "kv") / kv_key(release)))
         env[tier.STORAGE_DIR] = caches[-1]
-    readable = [str(folder), *(each["path"] for each in release.checkpoints.values())]
+    readable = [str(folder), *(each["path"] for each in release.checkpoints.values()), *also]
     mounts = {"ro": readable, "rw": caches}
     if has_saver(args) and build["kind"] != "image":
         runtime = cuda_runtime(build, candidate.cuda_home)

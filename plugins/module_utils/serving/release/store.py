@@ -167,6 +167,12 @@ def observed(machine: Machine, release_id: str) -> Observed:
     return cast(Observed, read_dispensable(machine.disk, observed_path(machine, release_id)) or {})
 
 
+def slowest_start(machine: Machine, release_id: str) -> float:
+    """Its seconds, or 0 if the release has never started."""
+    seen = observed(machine, release_id)
+    return seen.get("slowest_start", seen.get("start_seconds", 0))
+
+
 def note_observed(machine: Machine, release_id: str, values: Observed) -> None:
     """Remember more about a release. A full disk must not stop a restore, so this may do nothing."""
     with suppress(OSError):

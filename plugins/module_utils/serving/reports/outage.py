@@ -7,8 +7,11 @@ from ..change.planning import Plan
 from ..change.retries import load_retry
 from ..change.snapshot import Snapshot
 from ..generation.state import Generation, routes_of
+from ..release.store import slowest_start
 from .progress import last_start
 from .standby import sleep_seconds
+
+SHORTEST_COMPILE = 30  # seconds. Starts that differ by less say nothing of how long compiling takes.
 
 
 def outage_lengths(snapshot: Snapshot, plan: Plan, leaving: Generation) -> dict[str, str]:
@@ -33,12 +36,14 @@ def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[st
         if step.action == "sleep" and step.release and step.rest and step.rest["successor"] in starts:
             sleep += sleep_seconds(machine, step.release, step.rest)
     woken = releases_with(plan.steps, "wake")
-    waking, loads = [], []
+    waking, loads, compiling = [], [], []
     for name in starts:
         if name in woken:
             waking.append(name)
         else:
             loads.append(last_start(machine, snapshot.releases[name], leaving))
+            if snapshot.releases[name].gpus and not slowest_start(machine, name):
+                compiling.append(_slowest_of_service(snapshot, name) - (loads[-1] or 0))
     if waking and not loads and not sleep:
         return f"only while {', '.join(waking)} wakes"
     length = "for an unknown time"
@@ -46,9 +51,18 @@ def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[st
         length = f"for about {sleep + sum(filter(None, loads)):.0f} s"
     if sleep:
         length += f" (of which {sleep:.0f} s to put the old release to sleep)"
+    if compiling and None not in loads:
+        more = f"about {sum(compiling):.0f} s" if sum(compiling) >= SHORTEST_COMPILE else "some minutes"
+        length += f", or {more} longer if it needs new kernels"
     if waking:
         length += f", and while {', '.join(waking)} wakes"
     return length
+
+
+def _slowest_of_service(snapshot: Snapshot, name: str) -> float:
+    service = snapshot.releases[name].service
+    kin = [each.id for each in snapshot.stored.values() if each.service == service]
+    return max((slowest_start(snapshot.machine, each) for each in kin), default=0)
 
 
 def live_aliases(snapshot: Snapshot, committed: Generation) -> dict[str, str]:

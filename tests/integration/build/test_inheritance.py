@@ -1,0 +1,83 @@
+"""Taking over kernels, with the real ninja and `cat` for a compiler. `make kernels` has the real libraries."""
+
+import json
+import shutil
+
+import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import kernels
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import inheritance
+
+OLD, NEW = "a" * 12, "b" * 12
+TRITON = "TRITON_CACHE_DIR"
+WORKSPACE = ".cache/flashinfer/0.7.2/90a"
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def inherit(tmp_path, monkeypatch):
+    def inherit(variable):
+        monkeypatch.setenv(variable, str(tmp_path / NEW))
+        order = inheritance.Order(prefix="", folders={variable: str(tmp_path / OLD)}, builds=(OLD, NEW), jobs=2)
+        return inheritance.inherit(order)
+
+    return inherit
+
+
+def test_finished_kernels_are_added_and_name_only_the_new_cache(tmp_path, inherit):
+    old, new = tmp_path / OLD, tmp_path / NEW
+    write(old / "one/fill.cubin", "old")
+    write(old / "one/__grp__fill.json", json.dumps([str(old / "one/fill.cubin")]))
+    write(old / "one/tmp.pid_7_x/half.cubin")
+    write(old / "two/add.cubin", "old")
+    write(new / "two/add.cubin", "its own")
+    before = files(old)
+    assert inherit(TRITON) == []
+    assert files(new) == {
+        "one/fill.cubin": "old",
+        "one/__grp__fill.json": json.dumps([str(new / "one/fill.cubin")]),
+        "two/add.cubin": "its own",
+    }
+    assert files(old) == before
+
+
+def test_a_copy_that_breaks_off_leaves_no_half_of_a_kernel(tmp_path, inherit, monkeypatch):
+    write(tmp_path / OLD / "one/fill.cubin", "whole")
+
+    def half(_source, target, **_options):
+        with open(target, "w") as file:
+            file.write("wh")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfile", half)
+    with pytest.raises(OSError, match="No space"):
+        inherit(TRITON)
+    assert files(tmp_path / NEW) == {}
+
+
+def test_flashinfer_s_modules_come_from_the_new_sources_and_a_failure_is_named(tmp_path, inherit):
+    for name in ("good", "broken", "unfinished"):
+        module = tmp_path / OLD / WORKSPACE / "cached_ops" / name
+        source = tmp_path / "builds" / OLD / f"{name}.cu"
+        write(module / "build.ninja", f"rule cc\n  command = cat $in > $out\nbuild {name}.so: cc {source}\n")
+        if name != "unfinished":
+            write(module / f"{name}.so", "stale")
+        if name != "broken":
+            write(tmp_path / "builds" / NEW / source.name, "patched")
+    assert inherit(inheritance.FLASHINFER) == ["broken"]
+    built = {path.name: path.read_text() for path in (tmp_path / NEW).rglob("*.so")}
+    assert built == {"good.so": "patched"}
+
+
+def test_a_library_of_another_version_inherits_nothing():
+    env = {TRITON: "/triton", inheritance.FLASHINFER: "/flashinfer"}
+    earlier = {"packages": ["flashinfer-python==0.7.2", "triton==3.8.0"]}
+    later = {"packages": ["flashinfer-python==0.7.3", "triton==3.8.0"]}
+    assert kernels.unchanged_folders(env, earlier, later) == {TRITON: "/triton"}

@@ -1,0 +1,89 @@
+"""The real Triton, FlashInfer and SGLang take inherited kernels, unless a source has changed. DeepGEMM needs a card."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.launch import launch
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.cuda import wheels
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import inheritance, programs
+
+ENVIRONMENT = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1]
+FIRST = "a" * 12
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """It has a toolkit, made of the environment's own wheels, whose nvcc notes how it was called."""
+    root = tmp_path_factory.mktemp("host")
+    (toolkit,) = ENVIRONMENT.glob("lib/*/site-packages/nvidia/cu13")
+    subprocess.run(["cp", "-al", toolkit, root / "cuda"], check=True)
+    wheels._link_libraries(root / "cuda")
+    wheels._make_driver_stub(root / "cuda")
+    nvcc = root / "cuda/bin/nvcc"
+    nvcc.rename(nvcc.with_name("real-nvcc"))
+    nvcc.write_text(f'#!/bin/sh\necho "$*" >> "$NVCC_CALLS"\nexec {nvcc.with_name("real-nvcc")} "$@"\n')
+    nvcc.chmod(0o755)
+    yield root
+    shutil.rmtree(root)
+
+
+class Build:
+    def __init__(self, root, name):
+        self.name, self.folder, self.cache = name, root / "builds" / name, root / "jit" / name
+        self.folder.parent.mkdir(exist_ok=True)
+        subprocess.run(["cp", "-al", ENVIRONMENT, self.folder], check=True)
+        record = {"kind": "wheel", "python": str(self.folder / "bin/python"), "command": []}
+        env = {"FLASHINFER_CUDA_ARCH_LIST": "9.0a", "NVCC_CALLS": str(root / "calls")}
+        self.process = launch(record, name, [], env, [], {}, str(root / "cuda"), str(self.cache))
+
+    def run(self, *words, given=None):
+        argv, env = [*self.process["python"], *words], self.process["env"]
+        done = subprocess.run(argv, env=env, input=given, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def kernels(self):
+        return self.run(Path(__file__).with_name("compile.py"))
+
+    def inherit(self, earlier):
+        folders = {variable: earlier.process["env"][variable] for variable in inheritance.LIBRARIES}
+        order = inheritance.Order(prefix="", folders=folders, builds=(earlier.name, self.name), jobs=2)
+        assert self.run("-c", programs.source_of(inheritance), given=json.dumps(order)) == []
+
+    def patch(self, path, line):
+        (file,) = self.folder.glob(f"lib/*/site-packages/{path}")
+        text = file.read_text()
+        file.unlink()  # it is a hard link
+        file.write_text(f"{text}\n{line}\n")
+
+
+@pytest.fixture(scope="module")
+def first(root):
+    build = Build(root, FIRST)
+    assert all(compiled for compiled, _path in build.kernels().values())
+    return build
+
+
+def test_a_build_with_a_python_patch_compiles_nothing_and_reads_only_its_own_cache(root, first):
+    patched = Build(root, "b" * 12)
+    patched.patch("sglang/version.py", "PATCHED = True")
+    patched.inherit(first)
+    for library, (compiled, path) in patched.kernels().items():
+        assert not compiled and Path(path).is_relative_to(patched.cache), library
+    assert not any(compiled for compiled, _path in first.kernels().values())
+
+
+def test_a_changed_source_reaches_the_kernel(root, first):
+    patched = Build(root, "c" * 12)
+    mark = 'extern "C" __attribute__((used, weak)) int patched_{}() {{ return 1; }}'
+    patched.patch("sglang/kernels/jit/include/sgl_kernel/utils.cuh", mark.format("sglang"))
+    patched.patch("flashinfer/data/include/flashinfer/activation.cuh", mark.format("flashinfer"))
+    patched.inherit(first)
+    patched.patch("flashinfer/jit/activation.py", f"act_func_def_str['silu'] += '{mark.format('template')}'")
+    kernels = patched.kernels()
+    for library, name in (("sglang", "sglang"), ("flashinfer", "flashinfer"), ("flashinfer", "template")):
+        assert f"patched_{name}".encode() in Path(kernels[library][1]).read_bytes()
