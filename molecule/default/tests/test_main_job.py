@@ -141,7 +141,7 @@ def test_a_patched_slow_starting_release_takes_over_with_no_failed_request(site,
     site.want(changed(served_name="v2", gpus=[1], engine={"patches": ["./mine.patch"]}, env=slow))
     kernel = "/var/cache/hearth/jit/{build}/triton/one/fill.cubin"
     earlier = kernel.format(**machine.release("chat")["engine"])
-    machine.sh(f"echo compiled | runuser -u sglang -- install -D /dev/stdin {earlier}")
+    machine.sh(f"runuser -u sglang -- sh -c 'mkdir -p $(dirname {earlier}); echo compiled > {earlier}'")
     with Load(machine, "llm.primary") as load:
         site.run("site", sglang_service_stall_timeout=8)
     inherited = kernel.format(**machine.release("chat")["engine"])

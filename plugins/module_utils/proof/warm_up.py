@@ -12,7 +12,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..model.target import Target
-from ..sglang.routes import RERANK
+from ..sglang.routes import COMPLETIONS, RERANK
+from .client.calls import tool_fields
 from .client.fault import Fault
 from .client.server import Server
 from .client.session import CHAT, user
@@ -40,7 +41,7 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
     {"logit_bias": {"100": -1}},
     {"logprobs": True, "top_logprobs": 5},
     {"response_format": {"type": "json_schema", "json_schema": {"name": "city", "schema": _CITY}}},
-    {"tools": [{"type": "function", "function": {"name": "visit", "parameters": _CITY}}], "tool_choice": "required"},
+    tool_fields([{"name": "visit", "parameters": _CITY}], "required"),
 )
 
 
@@ -63,7 +64,7 @@ def _for_chat(target: Target, long_texts: list[str]) -> Iterator[Request]:
     for text in long_texts:
         yield CHAT, {**short, "messages": user(text)}
     for width in _widths(target):
-        yield "/v1/completions", {**short, "prompt": _texts(width)}
+        yield COMPLETIONS, {**short, "prompt": _texts(width)}
     picture = pictures.figures([("circle", "red")])
     yield CHAT, {**short, "messages": user([picture, {"type": "text", "text": QUESTION}])}
 

@@ -36,7 +36,8 @@ def _length(snapshot: Snapshot, plan: Plan, leaving: Generation, starts: list[st
         if step.action == "sleep" and step.release and step.rest and step.rest["successor"] in starts:
             sleep += sleep_seconds(machine, step.release, step.rest)
     woken = releases_with(plan.steps, "wake")
-    waking, loads, compiling = [], [], []
+    waking, loads = [], []
+    compiling: list[float] = []
     for name in starts:
         if name in woken:
             waking.append(name)
