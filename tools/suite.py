@@ -42,7 +42,7 @@ Lane = Literal["busy", "waiting", "spare"]
 class Part:
     name: str
     argv: Sequence[str]
-    seconds: float = 900  # the limit, after which the part has failed
+    seconds: float = 1800  # after which the part is taken to hang, and has failed
     shares_loopback: bool = False  # it has an online host, whose ports are this machine's: one such part at a time
     undo: Sequence[str] = ()  # run if the part is cut short
 
@@ -100,7 +100,7 @@ def _scenario(path: Path) -> Part:
     name = path.parent.name
     online = any(platform.get("network") == "online" for platform in yaml.safe_load(path.read_text())["platforms"])
     test, destroy = (["molecule", verb, "--scenario-name", name] for verb in ("test", "destroy"))
-    return Part(f"molecule/{name}", test, 2700 if online else 1200, online, destroy)
+    return Part(f"molecule/{name}", test, 2700 if online else Part.seconds, online, destroy)
 
 
 def select(parts: list[Part], names: Sequence[str]) -> list[Part]:

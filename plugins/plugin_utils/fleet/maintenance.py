@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 
 from ...module_utils.base.errors import HearthError
@@ -70,7 +70,7 @@ def require_consent(order: Batches, visits: Fleet, looks: Looks) -> list[str]:
         raise HearthError(f"{', '.join(silent)} did not say what it serves. See status.yml, and run this again.")
     notices, refused = [], []
     for alias, hosts in outages(order, visits, looks).items():
-        sentence = f"No host but {_listed(hosts)} serves {alias} now"
+        sentence = f"No host but {' and '.join(hosts)} serves {alias} now"
         if all(visits[host].allows_outage for host in hosts):
             notices.append(f"OUTAGE: {sentence}, so it is down during that maintenance.")
         else:
@@ -79,7 +79,3 @@ def require_consent(order: Batches, visits: Fleet, looks: Looks) -> list[str]:
         advice = "Bring another host into service first, or add -e allow_downtime=true."
         raise HearthError(" ".join([*refused, advice]))
     return notices
-
-
-def _listed(hosts: Sequence[str]) -> str:
-    return " and ".join(hosts)

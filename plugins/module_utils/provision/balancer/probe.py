@@ -20,7 +20,7 @@ TIMEOUT = 1.5  # the router gives its engines one second
 
 
 class Alias(TypedDict):
-    state: str  # ready, slow, dead or away. files/router.js has their meaning.
+    state: str  # ready, slow, dead or away. The router's files/health.js has their meaning.
     context_length: int | None
 
 

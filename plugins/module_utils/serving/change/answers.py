@@ -8,7 +8,8 @@ from ...model.gates import GateResult
 from ...model.machine import Machine
 from ...model.observed import Observed
 from ...model.release import Named, Release, StoredRelease, is_trial
-from ..generation.state import Generation, load_state
+from ..generation.history import lineage
+from ..generation.state import load_state
 from ..release.store import load_releases, note_observed, observed
 
 Answers = dict[str, dict[str, bool]]  # by gate, and by the case's key
@@ -30,12 +31,10 @@ def earlier_answers(machine: Machine, release: Release) -> Answers:
     """
     state, releases = load_state(machine), load_releases(machine)
     found: Answers = {}
-    generation: Generation | None = state.current
-    while generation:
+    for generation in lineage(state, state.current):
         for member in generation["services"].values():
             if _have_one_checkpoint(release, releases.get(member["release"])):
                 found = {**_answers_of(machine, member["release"]), **found}
-        generation = state.generation(generation["parent"])
     found.pop(_OWN_CASES, None)
     live = state.current["services"].get(release.service)
     if live:

@@ -20,6 +20,7 @@ from ...model.machine import Machine
 from ...model.observed import Observed
 from ...model.release import Named, Release, StoredRelease
 from ...sglang import scoring
+from ..generation.history import lineage
 from ..generation.state import Generation, Member, State, load_state, started
 from ..release.store import REFERENCE, load_releases, note_observed, observed
 from .checks import direct_target
@@ -80,13 +81,13 @@ def predecessors(current: Generation, name: str, member: Member) -> list[str]:
 
 def _last_proven(machine: Machine, state: State, name: str) -> Reference | None:
     """A service's reference. One that was changed while it was parked has only that of an earlier release."""
-    generation: Generation | None = state.current
-    while generation and name in generation["services"]:
-        member = generation["services"][name]
+    for generation in lineage(state, state.current):
+        member = generation["services"].get(name)
+        if member is None:
+            break
         reference = stored(machine, member["release"])
         if reference or member["state"] == "started":
             return reference
-        generation = state.generation(generation["parent"])
     return None
 
 

@@ -167,7 +167,8 @@ def test_an_optional_gate_leaves_out_what_the_server_lacks_and_is_no_pass():
         assert run_gate("tool_calls", target, {"optional": True})["status"] == "not_applicable"
         assert engine.counts["requests"] == 0
         assert run_gate("messages", target, {"optional": True})["status"] == "not_applicable"
-        assert "tool, tool-streamed" in run_gate("responses", target, {"optional": True})["left_out"][0]
+        (left_out,) = run_gate("responses", target, {"optional": True})["left_out"]
+        assert left_out.endswith(": tool, tool-streamed, tool-result.")
 
 
 PING = {"name": "ping", "parameters": {"type": "object", "properties": {"port": {"type": "integer"}}}}

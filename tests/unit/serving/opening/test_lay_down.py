@@ -153,7 +153,7 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
     asked = asking(args={"page-size": 1})
     asked["wanted"]["services"] += asking(args={"page-size": 3})["wanted"]["services"]
     binding = Proposal(machine, "r", asked, FACTS, None).binding
-    monkeypatch.setattr(engine_checks, "_answer", lambda *_: "refused Odd pages.")
+    monkeypatch.setattr(engine_checks, "answer", lambda *_: "refused Odd pages.")
     with pytest.raises(HearthError, match=r"chat \(--page-size 1 -> 3\): SGLang 0.5.23 says: Odd pages."):
         engine_checks.check(machine, asked, binding, binding.candidates[1:], [])
 
@@ -161,7 +161,7 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
 def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkeypatch):
     verdict = {"chosen": "qwen", "why": "it fits", "fitting": ["qwen"], "guess": None}
     answers = {"checks": "passed", "advice": json.dumps({"parsers": {"tool-call-parser": verdict}})}
-    monkeypatch.setattr(engine_checks, "_answer", lambda *given: answers[given[-1].name])
+    monkeypatch.setattr(engine_checks, "answer", lambda *given: answers[given[-1].name])
 
     def keep(layout, build_id, key, advice):
         machine.build = {**BUILD, "advice": {key: advice}}
@@ -170,7 +170,7 @@ def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkey
     before = Proposal(machine, "r", ASKED, FACTS, None).binding
     assert engine_checks.check(machine, ASKED, before, before.candidates, before.candidates) == []
     after = Proposal(machine, "r", ASKED, FACTS, None).binding
-    assert engine_checks.news(machine, before, after) == ["Note: chat: Its tool-call-parser is qwen, because it fits."]
+    assert engine_checks.news(before, after) == ["Note: chat: Its tool-call-parser is qwen, because it fits."]
     assert after.candidates[0].identity.args["tool-call-parser"] == "qwen"
 
 
