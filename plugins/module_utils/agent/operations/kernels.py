@@ -12,6 +12,7 @@ from ...model.build import Build
 from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import StoredRelease
+from ...provision.build.resolve import name_of
 from ...serving.generation.state import load_state
 from ...serving.release.binding import Candidate
 from ...serving.release.store import load_releases
@@ -59,7 +60,7 @@ def inherit(machine: Machine, inventory: Inventory, candidate: Candidate, before
 
 def unchanged_folders(env: Mapping[str, str], earlier: Build, build: Build) -> dict[str, str]:
     """Where `env` keeps the kernels of each library that has not changed. Another version would use none of them."""
-    unchanged = {pin.partition("==")[0] for pin in {*earlier["packages"]} & {*build["packages"]}}
+    unchanged = {name_of(pin) for pin in {*earlier["packages"]} & {*build["packages"]}}
     return {
         variable: env[variable]
         for variable, package in inheritance.LIBRARIES.items()
