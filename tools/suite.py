@@ -24,7 +24,7 @@ from . import checkout, sanity
 from .checkout import ROOT
 
 LOGS = ROOT / "tests/output"
-SHOWN_LINES = 150
+SHOWN_LINES, SHOWN_NAMES = 150, 5
 # These spend most of their time on leases, timeouts and throttled downloads, so they get a lane of their own.
 MOSTLY_WAITING = ("molecule/recovery", "integration/faults", "integration/router", "integration/simulation")
 # These only compute and have no timeouts inside, so one of them can live on the CPU time that the others leave.
@@ -35,6 +35,7 @@ LONGEST = (
     *("unit", "integration/build", "molecule/promotion", "integration/roles", "integration/cuda", "integration/gates"),
 )
 PYTEST_SUMMARY = re.compile(r"^=* ?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILINE)
+PYTEST_FAILURE = re.compile(r"^(?:FAILED|ERROR) \S+::.{,400}", re.MULTILINE)
 Lane = Literal["busy", "waiting", "spare"]
 
 
@@ -207,17 +208,19 @@ def run(parts: list[Part], lanes: int, logs: Path) -> list[Result]:
 
 
 def report(results: list[Result], seconds: float) -> str:
-    lines = []
+    """The tests that failed are named again at the end, since a CI system may keep no more than that."""
+    lines, names = [], []
     for result in results:
         if not result.ok:
-            tail = result.log.read_text(errors="replace").splitlines()[-SHOWN_LINES:]
-            lines += ["", f"---- {result.name} failed; the end of {result.log} ----", *tail]
+            text = result.log.read_text(errors="replace")
+            lines += ["", f"---- {result.name} failed; the end of {result.log} ----", *text.splitlines()[-SHOWN_LINES:]]
+            names += PYTEST_FAILURE.findall(text)[:SHOWN_NAMES]
     lines += ["", f"{'part':32}{'seconds':>8}{'passed':>8}{'failed':>8}"]
     for result in sorted(results, key=lambda result: result.name):
         lines.append(f"{result.name:32}{result.seconds:8.0f}{result.passed:8}{result.failed:8}")
     passed, failed, skipped = (sum(getattr(r, count) for r in results) for count in ("passed", "failed", "skipped"))
     total = f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else "")
-    return "\n".join([*lines, f"{'all, by the clock':32}{seconds:8.0f}", "", total])
+    return "\n".join([*lines, f"{'all, by the clock':32}{seconds:8.0f}", "", *names, total])
 
 
 def main() -> int:

@@ -116,11 +116,10 @@ class Machine:
         )
 
     def fingerprint(self):
-        """Changes when a file that we might write does."""
+        """Changes when a file that a playbook might write does. The guard writes cards.prom in its own time."""
         folders = "/opt /etc /var/lib/hearth /var/cache/hearth /run/hearth /usr/local"
-        return self.sh(
-            f"find {folders} -not -type d -not -name '*.log' -printf '%p %s %T@\\n' 2>/dev/null | sort", check=False
-        )
+        files = "-not -type d -not -name '*.log' -not -name '*cards.prom*'"
+        return self.sh(f"find {folders} {files} -printf '%p %s %T@\\n' 2>/dev/null | sort", check=False)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,13 @@ def test_a_dead_card_is_in_the_status_and_the_metrics_until_it_is_back(host):
     assert "} 0" not in metrics() and status(host)["status"]["drift"] == []
 
 
+def test_the_cards_metrics_are_not_written_again_while_they_hold(host, monkeypatch):
+    site(host, A)
+    card_watcher.look(host.machine)
+    monkeypatch.setattr(host.machine.disk, "write", lambda *written: pytest.fail(f"wrote {written}"))
+    assert card_watcher.look(host.machine) == []
+
+
 @pytest.mark.parametrize(
     ("facts", "problems"),
     [

@@ -31,6 +31,12 @@ def test_a_failure_shows_its_log_and_the_other_parts_still_run(tmp_path):
     assert report.splitlines()[-1] == "5 passed, 1 failed"
 
 
+def test_the_report_ends_with_the_tests_that_failed(tmp_path):
+    named = "FAILED tests/test_a.py::test_b - assert 1 == 2"
+    part = shell("bad", f"echo '{named}'; seq 500; exit 1")
+    assert suite.report(suite.run([part], 1, tmp_path), 1).splitlines()[-2] == named
+
+
 def test_a_part_that_hangs_fails_and_is_cleaned_up(tmp_path):
     part = shell("slow", "exec sleep 60", seconds=0.1, undo=["touch", str(tmp_path / "undone")])
     (result,) = suite.run([part], 1, tmp_path)

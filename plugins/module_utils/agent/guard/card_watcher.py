@@ -37,5 +37,7 @@ def look(machine: Machine) -> list[str]:
         machine.disk.remove(path)
         return []
     dead = dead_cards.find(users, facts)
-    machine.disk.write(path, render_card_metrics(users, [card["uuid"] for card in dead]))
+    metrics = render_card_metrics(users, [card["uuid"] for card in dead]).encode()
+    if machine.disk.read(path) != metrics:
+        machine.disk.write(path, metrics)
     return [dead_cards.in_words(card) for card in dead]
