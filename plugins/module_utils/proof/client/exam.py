@@ -47,9 +47,6 @@ def examine(session: Session, questions: Sequence[Question]) -> list[Case]:
         cases = list(pool.map(partial(_put, session), questions))
     asked = {case: question for case, question in zip(cases, questions) if case in session.cases}
     session.cases[first:] = asked
-    for case in cases:  # they ended in any order, and are reported in that of the questions
-        if case.name in session.not_applicable:
-            session.not_applicable[case.name] = session.not_applicable.pop(case.name)
     own = [case for case in asked if _is_the_models(case) and case.name not in session.options["waive"]]
     reasons = {}
     for case in own:

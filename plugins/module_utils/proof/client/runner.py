@@ -129,7 +129,7 @@ def _unmet_demands(patterns: Sequence[str], cases: list[CaseResult]) -> list[str
 def _left_out_lines(left_out: Mapping[str, str]) -> list[str]:
     """A sentence for each reason why cases do not apply."""
     names: dict[str, list[str]] = {}
-    for name, reason in left_out.items():
+    for name, reason in sorted(left_out.items()):  # cases run side by side, and end in any order
         names.setdefault(reason, []).append(name)
     return [f"Not applicable, since {reason}: {', '.join(cases)}." for reason, cases in names.items()]
 

@@ -168,7 +168,7 @@ def test_an_optional_gate_leaves_out_what_the_server_lacks_and_is_no_pass():
         assert engine.counts["requests"] == 0
         assert run_gate("messages", target, {"optional": True})["status"] == "not_applicable"
         (left_out,) = run_gate("responses", target, {"optional": True})["left_out"]
-        assert left_out.endswith(": tool, tool-streamed, tool-result.")
+        assert left_out.endswith(": tool, tool-result, tool-streamed.")
 
 
 PING = {"name": "ping", "parameters": {"type": "object", "properties": {"port": {"type": "integer"}}}}
