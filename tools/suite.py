@@ -77,10 +77,8 @@ def check_parts() -> list[Part]:
     ]
 
 
-def sanity_parts(once: Sequence[str] = ()) -> list[Part]:
-    """The tests in `once` run on the oldest ansible-core alone."""
-    skips = {name: [f"--skip-test={test}" for test in once if name != "oldest"] for name in sanity.CORES}
-    return [Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", name, *skips[name]]) for name in skips]
+def sanity_parts(*options: str) -> list[Part]:
+    return [Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", *options, name]) for name in sanity.CORES]
 
 
 def test_parts() -> list[Part]:
@@ -90,7 +88,7 @@ def test_parts() -> list[Part]:
     parts = [
         *(_scenario(path) for path in sorted(ROOT.glob("molecule/*/molecule.yml"))),
         *(Part(f"integration/{name}", ["pytest", "-q", f"tests/integration/{name}"]) for name in subjects),
-        *sanity_parts(once=("pep8", "yamllint", "compile")),
+        *sanity_parts("--once"),
         Part("simulation", [sys.executable, "-m", "tests.simulation", "--seed=1", "--sequences=500", "--jobs=1"]),
         *check_parts(),
     ]
