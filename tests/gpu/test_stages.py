@@ -182,9 +182,12 @@ def test_recipe(card, record):
     assert rehearse(card, record, *full_size(card, "qwen3.6-27b-mtp", {})).says("rehearsal passed")
 
 
+def example(card):
+    """The example inventory's service as it stands, on the suite's card and engine, and its model's small files."""
+    (service,) = yaml.safe_load((ROOT / "inventories/gpu/group_vars/gpu.yml").read_text())["sglang_services"]
+    small_files, ours = full_size(card, service["recipe"], {})
+    return small_files, {**service, **{key: ours[key] for key in ("name", "gpus", "engine")}}
+
+
 def test_example(card, record):
-    """The example inventory's service as it stands, at full size with dummy weights."""
-    (example,) = yaml.safe_load((ROOT / "inventories/gpu/group_vars/gpu.yml").read_text())["sglang_services"]
-    small_files, ours = full_size(card, example["recipe"], {})
-    service = {**example, "name": ours["name"], "gpus": ours["gpus"]}
-    assert rehearse(card, record, small_files, service).says("rehearsal passed")
+    assert rehearse(card, record, *example(card)).says("rehearsal passed")
