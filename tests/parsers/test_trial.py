@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang import parser_trial, programs, questions
 
+from tests.unit.docs import manual
+
 PYTHON = os.environ["HEARTH_PYTHON_WITH_SGLANG"]
 JSON_CALL = (
     """<tool_call>\n{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}\n</tool_call>"""
@@ -68,6 +70,11 @@ def verdicts(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_the_parsers_follow_from_the_template(verdicts, name):
     assert [verdicts[name][flag]["chosen"] for flag in ("tool-call-parser", "reasoning-parser")] == [*CASES[name][1:]]
+
+
+def test_the_manual_shows_a_real_choice(verdicts):
+    verdict = verdicts["json-calls"]["tool-call-parser"]
+    assert f"is {verdict['chosen']}, because {verdict['why']}." in manual.sample("docs/guides/serve.md")
 
 
 def test_a_parser_that_would_swallow_answers_does_not_fit(verdicts):

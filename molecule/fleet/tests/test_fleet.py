@@ -11,6 +11,7 @@ from tests.rig import scenario
 from tests.rig.load import Load
 from tests.rig.machine import Machine, until
 from tests.rig.site import Site, service
+from tests.unit.docs import manual
 
 FAULTS = "{{ faults | default('') }}"
 
@@ -144,6 +145,7 @@ def test_a_host_lost_midway_is_reported_and_a_rollback_undoes_only_the_others(si
     assert without.says("h2: unreachable") and without.says("h3: unchanged")
     guess = site.refused("rollback")
     assert guess.says("h2 could not be read") and guess.says("--limit h1,h3,h4 -e promote_rollback_change=")
+    assert manual.is_like(manual.sample("docs/guides/fleet.md"), guess.output)
     fleet["h2"].host.boot()
     until(fleet["h2"].serves_exactly_what_is_committed)
     assert answerers(fleet) == ["v5", "v2", "v5", "v5"]

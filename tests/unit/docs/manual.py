@@ -8,6 +8,10 @@ from tools.checkout import ROOT
 SHORT = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/guides/*.md"))]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+# In a sample of output: `...`, hosts, an alias, a playbook with its inventory, a change, a release, and numbers.
+VARYING = re.compile(
+    r"\.\.\.|\b(?:gpu\d(?:, ?gpu\d)*|llm\.primary|hearth\.sglang\.\w+ -i \S+|\d{8}T\w+-\w+|[0-9a-f]{8}|\d+)\b"
+)
 
 
 class Example(NamedTuple):
@@ -46,6 +50,6 @@ def sample(page):
 
 
 def is_like(shown, output):
-    """Whether the output has these lines, with other ids, times and names of hosts and aliases. `...` is any text."""
-    pattern = re.sub(r"\b(gpu1|llm\\\.primary|[0-9a-f]{8}|\d+)\b", r"\\S+", re.escape(shown))
-    return re.search(pattern.replace(re.escape("..."), ".*"), output) is not None
+    """Whether the output has these lines, however indented, with anything in the place of what is VARYING."""
+    lines = (".*".join(map(re.escape, VARYING.split(line.strip()))) for line in shown.splitlines())
+    return re.search("\n *".join(lines), output) is not None

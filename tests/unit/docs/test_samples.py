@@ -1,4 +1,4 @@
-"""Output that the manual shows. integration/site/test_secrets.py holds the sample of a failed run to a real one."""
+"""Output that the manual shows. Each sample of a playbook's output is held to a real one by the test that makes it."""
 
 from tests.unit.docs.manual import is_like, sample
 from tests.unit.sglang.fit.test_estimate import recipe

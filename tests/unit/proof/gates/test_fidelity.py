@@ -49,7 +49,7 @@ def first():
 def test_a_first_release_gets_the_checks_that_need_no_reference():
     result, reference = judged()
     assert result["passed"] and [case["name"] for case in result["cases"]] == ["own-decode", "own-cache"]
-    assert "no reference yet: prefill, cached, long, decode" in result["msg"]
+    assert "no reference yet: cached, decode, long, prefill" in result["msg"]
     assert len(reference["fingerprints"]) == 1
 
 

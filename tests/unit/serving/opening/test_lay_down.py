@@ -24,6 +24,7 @@ from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.stor
 
 from tests.doubles.hub import make_model
 from tests.unit.agent.samples import inventory, machine_in
+from tests.unit.docs import manual
 
 FACTS = {"state": "working", "gpus": [{"index": 0, "uuid": "GPU-0", "name": "card"}]}
 BUILD = {"kind": "wheel", "python": "/b/bin/python", "command": ["/b/bin/sglang"], "patches": [], "version": "0.5.23"}
@@ -159,7 +160,12 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
 
 
 def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkeypatch):
-    verdict = {"chosen": "qwen", "why": "it fits", "fitting": ["qwen"], "guess": None}
+    verdict = {
+        "chosen": "qwen",
+        "why": "it reads a call as the chat template writes one",
+        "fitting": ["qwen"],
+        "guess": None,
+    }
     answers = {"checks": "passed", "advice": json.dumps({"parsers": {"tool-call-parser": verdict}})}
     monkeypatch.setattr(engine_checks, "answer", lambda *given: answers[given[-1].name])
 
@@ -170,7 +176,7 @@ def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkey
     before = Proposal(machine, "r", ASKED, FACTS, None).binding
     assert engine_checks.check(machine, ASKED, before, before.candidates, before.candidates) == []
     after = Proposal(machine, "r", ASKED, FACTS, None).binding
-    assert engine_checks.news(before, after) == ["Note: chat: Its tool-call-parser is qwen, because it fits."]
+    assert engine_checks.news(before, after) == manual.sample("docs/guides/serve.md").splitlines()
     assert after.candidates[0].identity.args["tool-call-parser"] == "qwen"
 
 
