@@ -7,7 +7,7 @@ WITH_SGLANG = $(or $(PYTHON_WITH_SGLANG),$(error Set PYTHON_WITH_SGLANG to a Pyt
 HOST_PACKAGES := systemd-container mmdebstrap debian-archive-keyring iproute2 openssh-client curl python3-venv
 TEST_PACKAGES := $(HOST_PACKAGES) $(shell sed 's/#.*//' tests/apt-packages.txt)
 
-.PHONY: help setup demo demo-down check test sanity simulate faults alerts pair patchday versions vision witness fidelity pooling parsers kernels gpu bench docs format lock dist test-packages
+.PHONY: help setup demo demo-down check test test-all sanity simulate faults alerts pair patchday versions vision witness fidelity pooling parsers kernels gpu bench docs format lock dist test-packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -33,6 +33,9 @@ check: setup ## Lint, types and unit tests (no root, no network)
 
 test: test-packages ## Everything that CI runs (root); ONLY="molecule/smoke integration" picks parts
 	@$(SUDO) $(PY) -m tools.suite test $(ONLY)
+
+test-all: test-packages sanity ## The same with the tests marked long, after all of ansible-test sanity (root)
+	@$(SUDO) env PYTEST_ADDOPTS="-m ''" $(PY) -m tools.suite test $(ONLY)
 
 sanity: setup ## ansible-test sanity on the oldest and newest ansible-core
 	@$(PY) -m tools.suite sanity

@@ -34,11 +34,6 @@ CORES = {
     # Its pylint test installs a dependency from GitHub, which a closed network cannot reach. The oldest runs pylint.
     "newest": Core("2.22.0", "3.13", "3.9", "25.2", skip=("pylint",)),
 }
-# With --once: the host's Pythons that each core's run takes, and the tests that it leaves to the other.
-ONCE = {
-    "oldest": ((CORES["oldest"].host,), ()),
-    "newest": ((CORES["newest"].controller,), ("pep8", "yamllint", "compile")),
-}
 
 
 def find_python(version: str) -> Path:
@@ -115,7 +110,7 @@ def write_ignores(collection: Path, core: Core) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.sanity", description=__doc__)
-    parser.add_argument("--once", action="store_true", help="leave out what the other core's run has judged")
+    parser.add_argument("--quick", action="store_true", help="leave out pylint, and import on the hosts' Python only")
     parser.add_argument("core", choices=list(CORES))
     parser.add_argument("rest", nargs=argparse.REMAINDER, help="for ansible-test, such as: --test pylint PATH")
     args = parser.parse_args()
@@ -132,7 +127,7 @@ def main() -> int:
         env = {name: value for name, value in os.environ.items() if name not in drop}
         env["HOME"] = str(prepare_home(core, programs))
         env["PATH"] = os.pathsep.join([str(programs), str(links), os.defpath])
-        pythons, left_out = ONCE[args.core] if args.once else ((core.host, core.controller), ())
+        pythons, left_out = ((core.host,), ("pylint",)) if args.quick else ((core.host, core.controller), ())
         targets = [f"--target-python={version}" for version in pythons]
         skips = [f"--skip-test={name}" for name in (*core.skip, *left_out)]
         command = [str(programs / "ansible-test"), "sanity", "--color=no", *targets, *skips, *args.rest]

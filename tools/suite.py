@@ -28,7 +28,7 @@ SHOWN_LINES, SHOWN_NAMES = 150, 5
 # These spend most of their time on leases, timeouts and throttled downloads, so they get a lane of their own.
 MOSTLY_WAITING = ("molecule/recovery", "integration/faults", "integration/router", "integration/simulation")
 # These only compute and have no timeouts inside, so one of them can live on the CPU time that the others leave.
-PATIENT = ("sanity/oldest", "sanity/newest", "simulation", "ansible-lint", "mypy")
+PATIENT = ("sanity", "simulation", "ansible-lint", "mypy")
 # These start first, so that no lane ends alone.
 LONGEST = (
     *("molecule/real", "molecule/fleet", "integration/site", "molecule/default", "molecule/driver"),
@@ -77,8 +77,8 @@ def check_parts() -> list[Part]:
     ]
 
 
-def sanity_parts(*options: str) -> list[Part]:
-    return [Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", *options, name]) for name in sanity.CORES]
+def sanity_parts() -> list[Part]:
+    return [Part(f"sanity/{name}", [sys.executable, "-m", "tools.sanity", name]) for name in sanity.CORES]
 
 
 def test_parts() -> list[Part]:
@@ -88,7 +88,7 @@ def test_parts() -> list[Part]:
     parts = [
         *(_scenario(path) for path in sorted(ROOT.glob("molecule/*/molecule.yml"))),
         *(Part(f"integration/{name}", ["pytest", "-q", f"tests/integration/{name}"]) for name in subjects),
-        *sanity_parts("--once"),
+        Part("sanity", [sys.executable, "-m", "tools.sanity", "--quick", "oldest"]),
         Part("simulation", [sys.executable, "-m", "tests.simulation", "--seed=1", "--sequences=500", "--jobs=1"]),
         *check_parts(),
     ]
@@ -121,7 +121,8 @@ def tally(text: str, ok: bool) -> tuple[int, int, int]:
         for number, word in re.findall(r"(\d+) (\w+)", summary):
             counts[word] = counts.get(word, 0) + int(number)
     failed = sum(counts.get(word, 0) for word in ("failed", "error", "errors"))
-    return counts.get("passed", int(ok and not counts)), 0 if ok else max(failed, 1), counts.get("skipped", 0)
+    skipped = sum(counts.get(word, 0) for word in ("skipped", "deselected"))
+    return counts.get("passed", int(ok and not counts)), 0 if ok else max(failed, 1), skipped
 
 
 class Running:

@@ -15,6 +15,8 @@ provisioner:
           - name: demo
             recipe: smollm2-cpu
             aliases: [llm.primary]
+            args: # BF16 is the faster where this machine's CPU has instructions for it
+              dtype: "{{ 'bfloat16' if '_bf16' in lookup('file', '/proc/cpuinfo') else 'float32' }}"
             env:
               OMP_NUM_THREADS: "1" # a second thread gains little, and takes the core of the tests that run beside these
 scenario:

@@ -19,5 +19,6 @@ def test_a_live_engine_resolved_what_its_recipe_asked():
     assert key not in json.dumps(resolved)
     assert (resolved["version"], resolved["device"], resolved["tool_call_parser"]) == ("0.5.23", "cpu", "hermes")
     assert min(resolved["context_length"], resolved["max_running_requests"]) > 0
-    assert compare(spec["args"], resolved, resolved, spec["resolved"]) == []
+    asked = {**spec["args"], "dtype": os.environ["HEARTH_REAL_DTYPE"]}
+    assert compare(asked, resolved, resolved, spec["resolved"]) == []
     assert [finding["level"] for finding in compare({}, resolved, None, {"ep_size": 8})] == ["error"]

@@ -158,6 +158,7 @@ def test_a_host_lost_midway_is_reported_and_a_rollback_undoes_only_the_others(si
     assert (outcome.changed("h1"), outcome.changed("h4")) == (0, 0)
 
 
+@pytest.mark.long
 def test_one_model_on_two_hosts_starts_fails_and_goes_back_as_one(site, fleet):
     pair, only = [fleet["h1"], fleet["h2"]], ("--limit", "h1,h2")
 

@@ -56,6 +56,7 @@ def play(host, machine, tmp_path_factory):
     (service,) = converged["sglang_services"]
 
     def run(playbook, *options, **keys):
+        keys["args"] = {**service["args"], **keys.get("args", {})}
         variables = {"sglang_services": [{**service, **keys}], "router_port": converged["router_port"]}
         testhost.write_inventory(folder / "hosts.json", [machine], variables, testhost.SUDO_USER)
         command = ["ansible-playbook", f"hearth.sglang.{playbook}", "-i", "hosts.json", *options]
@@ -118,6 +119,7 @@ def test_the_contract_tests_hold_on_this_engine(machine, tmp_path, capsys):
         "HEARTH_REAL_MODEL": str(outside(release["checkpoints"]["model"]["path"])),
         "HEARTH_REAL_URL": f"http://127.0.0.1:{release['port']}",
         "HEARTH_REAL_KEY": release["key"],
+        "HEARTH_REAL_DTYPE": release["args"]["dtype"],
         "HEARTH_REAL_NAME": release["served_name"],
     }
     with capsys.disabled():

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from tests.integration.evidence.test_browser import Dom
@@ -17,6 +18,7 @@ VARIANTS = {
 LOAD = {"compare_concurrency": [2], "compare_output_tokens": 24, "compare_requests": 1, "compare_repeats": 2}
 
 
+@pytest.mark.long
 def test_the_fastest_right_variant_wins_and_the_live_release_never_notices(tmp_path):
     with testhost.up(f"compare-{checkout.TAG}") as host:
         dress(host)

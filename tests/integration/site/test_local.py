@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sysconfig
 
+import pytest
+
 from tests.doubles.gpu import torch_double
 from tests.rig.machine import Machine, dress
 from tests.rig.site import VARIABLES, Outcome, service
@@ -22,6 +24,7 @@ def install_from_git(folder, target):
     run("ansible-galaxy", "collection", "install", "--offline", "--force", "-p", target, f"git+file://{folder}")
 
 
+@pytest.mark.long
 def test_two_cards_with_a_disk_cache_are_served_changed_and_rolled_back(tmp_path):
     with testhost.up(f"local-{checkout.TAG}", binds={sysconfig.get_path("purelib"): "/mnt/ansible"}) as host:
         dress(host)

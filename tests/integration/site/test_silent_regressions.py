@@ -1,6 +1,7 @@
 """Releases that answer rightly and are still worse. It runs on the newest ansible-core; the rest use the oldest."""
 
 import ansible_runner
+import pytest
 
 from tests.rig.machine import Machine, dress
 from tests.rig.site import ROOT, Site, service
@@ -17,6 +18,7 @@ def paced(seconds, **keys):
     return service(served=f"v{seconds}", env={"DOUBLE_TOKEN_SECONDS": str(seconds)}, gates=GATES, **keys)
 
 
+@pytest.mark.long
 def test_a_slower_or_silently_changed_release_is_refused(tmp_path):
     with testhost.up(f"silent-{checkout.TAG}") as host:
         dress(host)

@@ -68,7 +68,7 @@ def pid(machine, unit):
     return machine.sh(f"systemctl show -P MainPID hearth-{unit}")
 
 
-@pytest.mark.parametrize("version", ["0.1.1", "0.2.0"])
+@pytest.mark.parametrize("version", [pytest.param("0.1.1", marks=pytest.mark.long), "0.2.0"])
 def test_an_upgrade_announces_its_restart_and_keeps_the_way_back(tmp_path, improved, version):
     root = earlier(tmp_path, version)
     with testhost.up(f"upgrade-{checkout.TAG}") as host:

@@ -16,7 +16,7 @@ def shell(name, script, **options):
         ("..\n12 passed, 1 skipped in 0.31s\n", True, (12, 0, 1)),
         ("== 2 failed, 3 passed, 1 error in 61.20s (0:01:01) ==", False, (3, 3, 0)),
         ("== 2 passed in 2.45s ==\n== 3 passed in 1.00s ==\ndestroy failed", False, (5, 1, 0)),
-        ("4 skipped in 0.01s", True, (0, 0, 4)),
+        ("4 skipped, 2 deselected in 0.01s", True, (0, 0, 6)),
         ("no tests ran in 0.01s", False, (0, 1, 0)),
     ],
 )
