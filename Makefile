@@ -34,8 +34,8 @@ check: setup ## Lint, types and unit tests (no root, no network)
 test: test-packages ## Everything that CI runs (root); ONLY="molecule/smoke integration" picks parts
 	@$(SUDO) $(PY) -m tools.suite test $(ONLY)
 
-test-all: test-packages sanity ## The same with the tests marked long, after all of ansible-test sanity (root)
-	@$(SUDO) env PYTEST_ADDOPTS="-m ''" $(PY) -m tools.suite test $(ONLY)
+test-all: test-packages ## The same with the long tests, for which CI has no time (root)
+	@$(SUDO) env PYTEST_ADDOPTS="-m ''" $(PY) -m tools.suite all $(ONLY)
 
 sanity: setup ## ansible-test sanity on the oldest and newest ansible-core
 	@$(PY) -m tools.suite sanity

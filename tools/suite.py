@@ -29,6 +29,8 @@ SHOWN_LINES, SHOWN_NAMES = 150, 5
 MOSTLY_WAITING = ("molecule/recovery", "integration/faults", "integration/router", "integration/simulation")
 # These only compute and have no timeouts inside, so one of them can live on the CPU time that the others leave.
 PATIENT = ("sanity", "simulation", "ansible-lint", "mypy")
+# `make test` leaves this to `make test-all`, like the tests marked long.
+LONG = ("molecule/driver",)
 # These start first, so that no lane ends alone.
 LONGEST = (
     *("molecule/real", "molecule/fleet", "integration/site", "molecule/default", "molecule/driver"),
@@ -82,7 +84,11 @@ def sanity_parts() -> list[Part]:
 
 
 def test_parts() -> list[Part]:
-    """Everything, in the order in which it starts."""
+    return [part for part in all_parts() if part.name not in LONG]
+
+
+def all_parts() -> list[Part]:
+    """In the order in which they start."""
     top = ROOT / "tests/integration"
     subjects = sorted({path.relative_to(top).parts[0] for path in top.rglob("test_*.py")})
     parts = [
@@ -224,7 +230,12 @@ def report(results: list[Result], seconds: float) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.suite", description=__doc__)
-    suites: dict[str, Callable[[], list[Part]]] = {"check": check_parts, "test": test_parts, "sanity": sanity_parts}
+    suites: dict[str, Callable[[], list[Part]]] = {
+        "check": check_parts,
+        "test": test_parts,
+        "all": all_parts,
+        "sanity": sanity_parts,
+    }
     parser.add_argument("suite", choices=list(suites))
     parser.add_argument("parts", nargs="*", help="run only these")
     parser.add_argument("--lanes", type=int, default=2, help="how many busy parts run at once")

@@ -114,6 +114,7 @@ def test_a_bad_canary_stops_the_rollout_and_rollback_leaves_the_healthy_hosts_al
     assert [machine.engines() for machine in fleet.values()][1:] == engines
 
 
+@pytest.mark.long
 def test_a_rollback_ends_a_rollout(site, fleet):
     faulty(site, "h1", "hang_on_start")
     run = site.start("site")
@@ -124,6 +125,7 @@ def test_a_rollback_ends_a_rollout(site, fleet):
     assert answerers(fleet) == ["v2"] * 4 and fleet["h1"].serves_exactly_what_is_committed()
 
 
+@pytest.mark.long
 def test_a_failure_in_the_second_batch_takes_the_finished_hosts_back_if_asked(site, fleet):
     faulty(site, "h3", "shifted_cache")
     outcome = site.refused("site", promote_undo_on_failure=True)
@@ -133,6 +135,7 @@ def test_a_failure_in_the_second_batch_takes_the_finished_hosts_back_if_asked(si
     assert answerers(fleet) == ["v2"] * 4
 
 
+@pytest.mark.long
 def test_a_host_lost_midway_is_reported_and_a_rollback_undoes_only_the_others(site, fleet):
     faulty(site, None)
     run = site.want(version(5)).start("site")
@@ -186,6 +189,7 @@ def test_one_model_on_two_hosts_starts_fails_and_goes_back_as_one(site, fleet):
     assert running() == ["b1", "b1"] and answerers(fleet) == ["v5"] * 4
 
 
+@pytest.mark.long
 def test_one_approval_commits_the_hosts_that_wait_for_it(site, fleet):
     options, waiting = {"promote_approval": "later", "promote_canary": 0}, [fleet["h3"], fleet["h4"]]
     outcome = site.want(version(6)).run("site", "--limit", "h3,h4", **options)
@@ -195,6 +199,7 @@ def test_one_approval_commits_the_hosts_that_wait_for_it(site, fleet):
     assert [(machine.answerer("chat"), machine.committed["run"]) for machine in waiting] == [("v6", change)] * 2
 
 
+@pytest.mark.long
 def test_nodes_that_cannot_find_each_other_are_refused_before_anything_stops(site, fleet):
     engines = fleet["h1"].engines()
     site.want(version(5), big("b3"))
@@ -203,6 +208,7 @@ def test_nodes_that_cannot_find_each_other_are_refused_before_anything_stops(sit
     assert fleet["h1"].engines() == engines
 
 
+@pytest.mark.long
 def test_a_model_whose_rank_0_is_known_by_name_outlives_that_hosts_power_cut(site, fleet):
     """On rank 0 itself, the name means 127.0.1.1."""
     first, second = fleet["h1"], fleet["h2"]

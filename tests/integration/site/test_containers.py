@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.doubles import image
 from tests.doubles.gpu import install as gpus
 from tests.rig.machine import Machine, dress
@@ -35,6 +37,7 @@ OLD = {"name": "old", "container": "old", "runtime": "podman", "port": 9001, "se
 STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "/var/lib/containers/storage"\nrunroot = "/run/containers/storage"\n'
 
 
+@pytest.mark.long
 def test_adoption_promotion_and_rollback_with_containers(tmp_path):
     with testhost.up(f"containers-{checkout.TAG}", packages=["podman", "runc"]) as host:
         dress(host, gpus=1)
