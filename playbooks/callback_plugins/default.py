@@ -113,7 +113,10 @@ class CallbackModule(AnsibleDefault):
         crashed = "module_stderr" in result.result
         if self._is_left_to_the_summary(result) and not crashed:
             return
-        if crashed or self.get_option("result_format") == "yaml":
+        _format, origin = constants.config.get_config_value_and_origin(
+            "result_format", plugin_type="callback", plugin_name=self._load_name
+        )
+        if crashed or origin != "default":  # a format that the user has asked for
             super().v2_runner_on_failed(result, ignore_errors)
             return
         lines = [str(result.result.get("msg", "")), *result.result.get("notes", [])]  # JSON would make them one

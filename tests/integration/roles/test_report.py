@@ -50,5 +50,8 @@ def test_with_no_ansible_cfg_a_refusal_is_plain_text_and_other_tasks_are_shown_a
     assert done.returncode == 2 and "TASK [Mine]" in mine
     assert ours.count("router_port") == 1 and "\n  - router_port must be a whole number.\n" in ours
     assert "TASK [" not in ours and "Origin:" not in ours + done.stderr
+    as_json = {**site.environment, "ANSIBLE_CALLBACK_RESULT_FORMAT": "json"}
+    asked = subprocess.run(command, env=as_json, capture_output=True, text=True, input="").stdout
+    assert "router_port" in json.loads(asked.partition("FAILED! => ")[2].splitlines()[0])["msg"]
     assert "Resolve each service, and check every variable" in site.refused("validate", "-v").tasks
     assert "Origin:" not in site.refused("site", "--limit", "a:!a").output
