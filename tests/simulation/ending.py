@@ -5,6 +5,7 @@ from __future__ import annotations
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change import damage
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.change.lease import pending_change
 from ansible_collections.hearth.sglang.plugins.module_utils.serving.release import sleepers
+from ansible_collections.hearth.sglang.plugins.module_utils.serving.release.store import load_releases
 
 from .inventory import NAMES
 from .story import HOUR
@@ -38,6 +39,9 @@ def converge(story):
     hung = [engine for engine in story.machine.servers.engines() if engine.hung]
     for engine in hung:  # the settling has judged those that the guard could have mended
         story.machine.servers.stop(engine.release, 120)
+    for engine in story.machine.servers.engines():  # as the manual says of one whose record and copy are both lost
+        if engine.release.id in witness.damaged and engine.release.id not in load_releases(story.machine):
+            story.machine.servers.stop(engine.release, 120)
     story.clock.run(HOUR, lambda: all(each.ready for each in story.machine.servers.engines()))  # one may be restarting
     command = story.site(reinstall=True, require_way_back=False)
     if "The cards were renumbered" in str(command.error):  # an index was first used while a card was lost
