@@ -8,10 +8,13 @@ from tools.checkout import ROOT
 SHORT = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/guides/*.md"))]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
-# In a sample of output: `...`, hosts, an alias, a playbook with its inventory, a change, a release, and numbers.
-VARYING = re.compile(
-    r"\.\.\.|\b(?:gpu\d(?:, ?gpu\d)*|llm\.primary|hearth\.sglang\.\w+ -i \S+|\d{8}T\w+-\w+|[0-9a-f]{8}|\d+)\b"
-)
+# What a sample of output shows, and what a real run may have in its place.
+VARYING = {
+    r"\.\.\.": r".*",
+    r"\bgpu\d(?:, gpu\d)+": r"\S+(?:, \S+)+",
+    r"\bhearth\.sglang\.\w+ -i \S+": r"\S+ -i \S+",
+    r"\b(?:gpu\d(?:,gpu\d)*|llm\.primary|\d{8}T\w+-\w+|[0-9a-f]{8}|\d+)\b": r"\S+",
+}
 
 
 class Example(NamedTuple):
@@ -50,6 +53,8 @@ def sample(page):
 
 
 def is_like(shown, output):
-    """Whether the output has these lines, however indented, with anything in the place of what is VARYING."""
-    lines = (".*".join(map(re.escape, VARYING.split(line.strip()))) for line in shown.splitlines())
-    return re.search("\n *".join(lines), output) is not None
+    """Whether the output has these lines, apart from what is VARYING. They may be indented as a whole."""
+    tokens = re.finditer("|".join(f"({each})" for each in VARYING) + "|.", shown, re.DOTALL)
+    instead = list(VARYING.values())
+    pattern = "".join(instead[token.lastindex - 1] if token.lastindex else re.escape(token[0]) for token in tokens)
+    return re.search("( *)" + r"\1".join(pattern.splitlines(keepends=True)), output) is not None

@@ -13,3 +13,6 @@ def test_a_sample_may_differ_in_its_ids_but_not_in_its_words():
     shown = "gpu1: chat-a50374f3 crashed after 12 s.\n  What to do: ...\n"
     assert is_like(shown, "one: chat-0a3e6164 crashed after 3 s.\n  What to do: Run again.\n")
     assert not is_like(shown, "one: chat-0a3e6164 ended after 3 s.\n  What to do: Run again.\n")
+    assert not is_like(shown, "one: chat-0a3e6164 crashed after about 3 s.\n  What to do: Run again.\n")
+    assert not is_like(shown, "one: chat-0a3e6164 crashed after 3 s.\nWhat to do: Run again.\n")
+    assert is_like(shown, "  one: chat-0a3e6164 crashed after 3 s.\n    What to do: Run again.\n")
