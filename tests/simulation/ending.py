@@ -36,12 +36,10 @@ def converge(story):
     story.services = {name: each._replace(trait="") for name, each in story.services.items()}
     for unit in story.machine.servers.units.values():
         unit.mishaps.clear()
-    hung = [engine for engine in story.machine.servers.engines() if engine.hung]
-    for engine in hung:  # the settling has judged those that the guard could have mended
+    lost = witness.damaged - load_releases(story.machine).keys()  # the manual has the operator stop these
+    by_hand = [engine for engine in story.machine.servers.engines() if engine.hung or engine.release.id in lost]
+    for engine in by_hand:  # the settling has judged the hung ones that the guard could have mended
         story.machine.servers.stop(engine.release, 120)
-    for engine in story.machine.servers.engines():  # as the manual says of one whose record and copy are both lost
-        if engine.release.id in witness.damaged and engine.release.id not in load_releases(story.machine):
-            story.machine.servers.stop(engine.release, 120)
     story.clock.run(HOUR, lambda: all(each.ready for each in story.machine.servers.engines()))  # one may be restarting
     command = story.site(reinstall=True, require_way_back=False)
     if "The cards were renumbered" in str(command.error):  # an index was first used while a card was lost

@@ -81,5 +81,5 @@ def test_a_patient_part_gives_way_to_the_busy_ones_and_their_time_is_not_held_ag
 
 def test_the_parts_that_are_named_exist():
     names = [part.name for part in suite.all_parts()]
-    assert {*suite.MOSTLY_WAITING, *suite.PATIENT} <= set(names)
+    assert {*suite.MOSTLY_WAITING, *suite.PATIENT, *suite.LONG} <= set(names)
     assert names[: len(suite.LONGEST)] == list(suite.LONGEST)
