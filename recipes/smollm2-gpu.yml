@@ -13,6 +13,8 @@ args:
   tool-call-parser: hermes
   max-total-tokens: 32768  # small, so that the cache gate fills it in seconds
   cuda-graph-max-bs-decode: 4
+files:
+  chat-template: templates/smollm2-tools.jinja  # The model's own shows it no tools.
 cache:
   host_memory_gb: 6
   disk_gb: 1

@@ -35,7 +35,7 @@
           answer: "{{ gpu_suite_asked.stdout | from_json }}"
           service: "{{ gpu_suite_service | default({}) }}"
           embedding: "{{ gpu_suite_embedding | default({}) }}"
-          first_try: "{{ gpu_suite_first_try | default({}) }}"
+          folders: "{{ gpu_suite_folders | default({}) }}"
           full_size: "{{ gpu_suite_full_size | default({}) }}"
       delegate_to: localhost
       become: false

@@ -55,6 +55,9 @@ class Card(Site):
             "gates": {name: options for name, options in service["gates"].items() if options is not None},
         }
 
+    def model(self, name):
+        return self.folders.get(name, name)
+
     def ask(self, function, *arguments):
         """Call a function of on_host.py."""
         question, answer = self.folder / "question.json", self.folder / "answer.json"
@@ -71,6 +74,5 @@ class Card(Site):
         assert answer.exists(), done.stdout + done.stderr
         reply = json.loads(answer.read_text())
         self.undelivered, self.overlay, self.full_size = [], reply["service"], reply["full_size"]
-        self.embedding = reply["embedding"]
-        self.first_try = reply["first_try"]
+        self.embedding, self.folders = reply["embedding"], reply["folders"]
         return reply["answer"]

@@ -1,5 +1,5 @@
 ---
-# Puts the suite's live engine to accept_fidelity, once for each set of prompts. test_fidelity.py runs this.
+# Puts one of the suite's engines to accept_fidelity, once for each set of prompts. test_fidelity.py runs this.
 - name: Record or compare fingerprints
   hosts: gpu
   become: true
@@ -14,7 +14,7 @@
         record: "{{ gpu_suite_record }}"
         seed: "{{ item + gpu_suite_first_seed }}"
         blocking: false
-      loop: "{{ range(gpu_suite_sets) | list }}"
+      loop: "{{ gpu_suite_sets }}"
       register: gpu_suite_found
 
     - name: Bring back the results

@@ -47,9 +47,15 @@ def committed():
     return next(each for each in state["generations"] if each["number"] == state["committed"])
 
 
+def releases():
+    """Those that are committed, by service."""
+    members = committed()["services"]
+    return {name: read(state_dir() / "releases" / each["release"] / "release.json") for name, each in members.items()}
+
+
 def live():
-    (member,) = committed()["services"].values()
-    return read(state_dir() / "releases" / member["release"] / "release.json")
+    (release,) = releases().values()
+    return release
 
 
 def access(release):
@@ -59,8 +65,8 @@ def access(release):
 
 def installed(model):
     """A release of this model that `install` has left, whether or not it still serves."""
-    releases = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
-    return next(each for each in releases if model in each["checkpoints"]["model"]["spec"].values())
+    stored = map(read, state_dir().glob("releases/gpu-suite-*/release.json"))
+    return next(each for each in stored if model in each["checkpoints"]["model"]["spec"].values())
 
 
 def show(unit, *names):

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from on_host import HERE, committed, read, run, state_dir
+from on_host import HERE, read, releases, run
 
 GATEWAY = "smg==1.13.0"
 
@@ -14,8 +14,7 @@ GATEWAY = "smg==1.13.0"
 def compare_fronts(pool):
     """Each replica gets a router of its own for the measurement, and so stands for a host."""
     routes = []
-    for name, member in committed()["services"].items():
-        release = read(state_dir() / "releases" / member["release"] / "release.json")
+    for name, release in releases().items():
         route = {key: release[key] for key in ("port", "served_name", "key")}
         routes.append({**route, "service": name, "release": release["id"]})
     folder = Path(tempfile.mkdtemp(dir=HERE))

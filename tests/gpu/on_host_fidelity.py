@@ -2,17 +2,19 @@
 
 import shutil
 
-from on_host import HERE, access, live, read, run
+from on_host import HERE, access, live, read, releases, run
 
 
-def engine():
-    release = live()
-    config = read(f"{release['checkpoints']['model']['path']}/config.json")
-    return {**dict(zip(("url", "model", "key"), access(release))), "config": config}
+def engines():
+    return {name: dict(zip(("url", "model", "key"), access(release))) for name, release in releases().items()}
+
+
+def model_config():
+    return read(f"{live()['checkpoints']['model']['path']}/config.json")
 
 
 def damaged_copy(how):
-    release, target = live(), HERE / "damaged"
+    release, target = live(), HERE / f"damaged-{how}"
     shutil.rmtree(target, ignore_errors=True)
     run(*release["python"], str(HERE / "damage.py"), how, release["checkpoints"]["model"]["path"], str(target))
     return str(target)

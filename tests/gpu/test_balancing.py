@@ -5,12 +5,11 @@ The stage needs only `install`, and leaves the host idle.
 
 import zipfile
 
-from tests.gpu.test_stages import retire
-from tests.gpu.test_standby import BRIEF
+from tests.gpu.test_stages import only_alive, retire
 from tests.rig.site import ROOT
 
-MODEL = "Qwen/Qwen2.5-3B-Instruct"  # large enough that reading a prompt costs more than the request around it
-POOL = 196608
+MODEL = "HuggingFaceTB/SmolLM3-3B"  # large enough that reading a prompt costs more than the request around it
+POOL = 131072
 RIG = ("tests/rig/agents.py", "tests/integration/router/rig.py", "tests/integration/router/balancing.py")
 NOISE = 0.05
 
@@ -26,10 +25,10 @@ def pack(path):
 
 
 def replica(card, number):
-    service = card.service(name=f"gpu-suite-{number}", model=MODEL, gpu_share=0.24, cache=False)
+    service = card.service(name=f"gpu-suite-{number}", model=card.model(MODEL), gpu_share=0.24, cache=False)
     service["args"].update({"max-total-tokens": POOL, "enable-cache-report": True, "cuda-graph-max-bs-decode": 40})
-    del service["files"]
-    return {**service, "gates": {**BRIEF, "health": service["gates"]["health"]}}
+    service["args"].update({"mem-fraction-static": 0.9, "sleep-on-idle": True})
+    return {**only_alive(service), "files": {}}
 
 
 def test_balancing(card, record):

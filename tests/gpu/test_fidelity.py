@@ -6,15 +6,21 @@ Every measurement goes into the record, and tests/gpu/fidelity_figures.py scores
 import json
 import secrets
 import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from pathlib import Path
 
 import pytest
+from ansible.utils.vars import merge_hash
 
 from tests.gpu import fidelity_figures
 from tests.gpu.card import FOLDER, HERE
-from tests.gpu.test_stages import gate, retire
+from tests.gpu.test_stages import gate, only_alive, retire
 
 SETS = 30
-MODELS = {"dense": {}, "experts": {"model": "ibm-granite/granite-3.1-1b-a400m-instruct"}}
+EXPERTS = "ibm-granite/granite-3.1-1b-a400m-instruct"
+ARGS = {"cuda-graph-max-bs-decode": 32, "max-total-tokens": 16384, "sleep-on-idle": True}
 TRITON = {"attention-backend": "triton"}
 HARMLESS = {
     "restarted": {"random-seed": 1},
@@ -29,9 +35,13 @@ PRECISIONS = {
     "FP8 KV (e4m3), FlashAttention 3": {"attention-backend": "fa3", "kv-cache-dtype": "fp8_e4m3"},
     "weights in FP8": {"quantization": "fp8"},
 }
-DAMAGE = {"dense": ["four-bits"], "experts": ["four-bits", "dead-experts"]}
-OTHER_GATES = ("tool_calls", "json", "vision", "responses", "messages", "completions", "retrieval", "speed")
-NOT_THE_SUBJECT = {"skip": "Not the subject here."}
+# Every change of a stage is held to its first, sound release. So it has no precision twice, and damage comes last.
+HARMFUL = {
+    "dense-1": ["FP8 KV (e4m3), Triton", "FP8 KV (e5m2), Triton", "RoPE's base halved", "YaRN left on"],
+    "dense-2": ["FP8 KV (e4m3), FlashAttention 3", "weights in FP8", "four-bits"],
+    "experts-1": ["FP8 KV (e4m3), Triton", "RoPE's base halved", "dead-experts"],
+    "experts-2": ["weights in FP8", "four-bits"],
+}
 
 
 def other_positions(config):
@@ -48,78 +58,84 @@ class Bench:
     def __init__(self, card, model):
         self.card, self.model = card, model
 
+    def service(self, **keys):
+        base = self.card.service(cache=False, args=ARGS)
+        if self.model == "experts":
+            base.update(model=self.card.model(EXPERTS), files={})
+        return merge_hash(base, keys)
+
     def serve(self, **keys):
-        """Whatever the gates say, the release goes live, so that it can be measured. Returns the gate's result."""
-        service = self.card.service(cache=False, **{**MODELS[self.model], **keys})
-        service["gates"] = {
-            "health": {
-                "select": [],
-                "waive": dict.fromkeys(("known-answer", "known-answer-streamed", "burst"), "Any."),
-            },
-            "fidelity": {"blocking": False},
-            **dict.fromkeys(OTHER_GATES, NOT_THE_SUBJECT),
-        }
-        self.card.want(service).run("site")
-        return gate(self.card.ask("evidence", "promotion"), "fidelity")
+        """Whatever the gate says, the release goes live, so that it can be measured. Returns what it said."""
+        self.card.want(only_alive(self.service(**keys), fidelity={"blocking": False})).run("site")
+        return fidelity_figures.kept(gate(self.card.ask("evidence", "promotion"), "fidelity"))
 
-    def ask(self, sets, record=False):
+    def ask(self, engine, sets, record=False):
         """The module's results. It knows nothing of the inventory, so to it no change was asked for."""
-        card, answer = self.card, self.card.folder / "answer.json"
-        given = {
-            "engine": card.ask("engine"),
-            "references": f"{FOLDER}/references/{self.model}",
-            "record": record,
-            "sets": sets,
-            "first_seed": secrets.randbelow(10**9),
-            "answer": str(answer),
-        }
-        question = card.folder / "question.json"
-        question.write_text(json.dumps({f"gpu_suite_{name}": value for name, value in given.items()}))
-        words = [card.programs / "ansible-playbook", HERE / "fidelity.yml", "-i", card.given, "-e", f"@{question}"]
-        done = subprocess.run([*words, *card.options], env=card.environment, capture_output=True, text=True, input="")
-        question.unlink()
-        assert done.returncode == 0, done.stdout + done.stderr
-        return [fidelity_figures.kept(result) for result in json.loads(answer.read_text())]
+        with tempfile.TemporaryDirectory() as folder:
+            card, question, answer = self.card, Path(folder, "question.json"), Path(folder, "answer.json")
+            given = {
+                "engine": engine,
+                "references": f"{FOLDER}/references/{self.model}",
+                "record": record,
+                "sets": list(sets),
+                "first_seed": secrets.randbelow(10**9),
+                "answer": str(answer),
+            }
+            question.write_text(json.dumps({f"gpu_suite_{name}": value for name, value in given.items()}))
+            words = [card.programs / "ansible-playbook", HERE / "fidelity.yml", "-i", card.given, "-e", f"@{question}"]
+            done = subprocess.run(
+                [*words, *card.options], env=card.environment, capture_output=True, text=True, input=""
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            return [fidelity_figures.kept(result) for result in json.loads(answer.read_text())]
+
+    def ask_live(self, record=False):
+        (engine,) = self.card.ask("engines").values()
+        return self.ask(engine, [0], record)[0]
 
 
-@pytest.fixture(params=MODELS)
-def bench(card, request):
+@pytest.fixture
+def bench(card, part):
     retire(card)
-    yield Bench(card, request.param)
+    yield Bench(card, part.partition("-")[0])
     retire(card)
 
 
-def test_fidelity_harmful(bench, record):
-    record["first_install"] = fidelity_figures.kept(bench.serve())
-    bench.ask(1, record=True)
-    record["asked"], record["unasked"] = asked, unasked = {}, {}
-
-    def measure(name, **keys):
-        asked[name] = fidelity_figures.kept(bench.serve(**keys))
-        (unasked[name],) = bench.ask(1)
-
-    for name, args in {**PRECISIONS, **other_positions(bench.card.ask("engine")["config"])}.items():
-        measure(name, args=args)
-    for how in DAMAGE[bench.model]:
-        bench.serve()
-        measure(how, model=bench.card.ask("damaged_copy", how))
+@pytest.mark.parametrize("part", HARMFUL)
+def test_fidelity_harmful(bench, record, part):
+    asked, unasked = {}, {}
+    record.update(first_install=bench.serve(), asked=asked, unasked=unasked)
+    bench.ask_live(record=True)
+    flags = {**PRECISIONS, **other_positions(bench.card.ask("model_config"))}
+    for name in HARMFUL[part]:
+        keys = {"args": flags[name]} if name in flags else {"model": bench.card.ask("damaged_copy", name)}
+        asked[name] = bench.serve(**keys)
+        unasked[name] = bench.ask_live()
     assert record["first_install"]["status"] == "passed"
     assert [name for name, each in unasked.items() if not fidelity_figures.is_alarm(each)] == []
     assert [name for name, each in asked.items() if not each["metrics"].get("beyond_noise")] == []
-    assert [name for name in PRECISIONS if asked[name]["status"] != "passed"] == []
-    assert max(each["seconds"] for each in unasked.values()) <= 30
+    assert [name for name, each in asked.items() if name in PRECISIONS and each["status"] != "passed"] == []
+    assert max(each["seconds"] for each in [*asked.values(), *unasked.values()]) <= 30
     assert max(case["tokens"] for each in unasked.values() for case in each["cases"].values()) <= 5000
 
 
+@pytest.mark.parametrize("part", ["dense", "experts"])
 def test_fidelity_harmless(bench, record, stages):
-    """Each model gives 150 of the 300 runs, of which one at most may be an alarm."""
-    bench.serve()
-    record["references"] = bench.ask(SETS, record=True)
-    record["harmless"] = {}
-    for name, args in HARMLESS.items():
-        bench.serve(args=args)
-        record["harmless"][name] = bench.ask(SETS)
+    """Six engines share the card. Each model gives 150 of the 300 runs, of which one at most may be an alarm."""
+    names = {f"gpu-suite-{number}": change for number, change in enumerate(HARMLESS)}
+    flags = {"gpu-suite": {}, **{name: HARMLESS[change] for name, change in names.items()}}
+    services = [only_alive(bench.service(name=name, args=args, gpu_share=0.16)) for name, args in flags.items()]
+    bench.card.want(*services).run("site")
+    engines = bench.card.ask("engines")
+    record.update(references=[], harmless={change: [] for change in HARMLESS})
+    batches = [range(first, first + 3) for first in range(0, SETS, 3)]
+    with ThreadPoolExecutor(len(engines)) as pool:
+        for recorded, following in zip([[], *batches], [*batches, []]):
+            references = pool.submit(bench.ask, engines["gpu-suite"], following, record=True)
+            for name, found in zip(names, pool.map(bench.ask, [engines[name] for name in names], repeat(recorded))):
+                record["harmless"][names[name]] += found
+            record["references"] += references.result()
     runs = [run for each in record["harmless"].values() for run in each]
     record["alarms"] = sum(map(fidelity_figures.is_alarm, runs))
-    assert all(len(run["cases"]) >= 5 for run in runs), "A measure was left out."
+    assert len(runs) == 150 and all(len(run["cases"]) >= 5 for run in runs), "A measure was left out."
     assert sum(stage.get("alarms", 0) for stage in stages.values()) <= 1

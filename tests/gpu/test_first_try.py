@@ -47,7 +47,7 @@ def judge_as_a_caller(card, alias, record):
 def test_first_try(card, record):
     retire(card)
     suite = card.service()
-    service = {"name": suite["name"], "model": MODEL, "gpus": suite["gpus"], **card.first_try}
+    service = {"name": suite["name"], "model": card.model(MODEL), "gpus": suite["gpus"]}
     try:
         card.want(service).run("site")
         record["evidence"] = card.ask("evidence", "promotion")

@@ -2,26 +2,21 @@
 
 import pytest
 from ansible.utils.vars import merge_hash
-from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import GATES
 
-from tests.gpu.test_stages import example, retire
+from tests.gpu.test_stages import example, only_alive, retire
 
 WARM_STARTS = 1.1
 WEIGHTS = 30 * 10**9  # about those of the real checkpoint, since the plan for standby goes by them
-NOISE = "Dummy weights give no answer that means anything."
 PATCH = '--- /dev/null\n+++ b/python/sglang/gpu_suite.py\n@@ -0,0 +1 @@\n+"""Nothing imports this."""\n'
 
 
 @pytest.fixture
 def dummy(card):
     small_files, service = example(card)
-    gates = {name: {"skip": NOISE} for name in GATES}
-    waived = dict.fromkeys(("known-answer", "known-answer-streamed", "burst"), NOISE)
-    gates["health"] = {"select": [], "max_tokens": 16, "waive": waived}
     del service["aliases"][1:]  # each further one would have to give a readable answer
     retire(card)
     model = card.ask("make_hollow", small_files, WEIGHTS)
-    yield {**service, "model": model, "args": {"load-format": "dummy"}, "gates": gates}
+    yield only_alive({**service, "model": model, "args": {"load-format": "dummy"}})
     retire(card)
     card.ask("remove_hollow")
 

@@ -5,8 +5,11 @@ import re
 import pytest
 import yaml
 from ansible.utils.vars import merge_hash
+from ansible_collections.hearth.sglang.plugins.module_utils.proof.gates.catalog import GATES
 
 from tests.rig.site import ROOT, Outcome
+
+NOT_THE_SUBJECT = "Not the subject here."
 
 
 @pytest.fixture
@@ -35,6 +38,13 @@ def promoted(card, record, service):
 def retire(card):
     if card.ask("look")["services"]:
         card.want().run("site", promote_allow_empty=True)
+
+
+def only_alive(service, **gates):
+    """The service with no gates but these, and no check of what its model says."""
+    waived = dict.fromkeys(("known-answer", "known-answer-streamed", "burst"), NOT_THE_SUBJECT)
+    health = {"select": [], "max_tokens": 16, "waive": waived}
+    return {**service, "gates": {**{name: {"skip": NOT_THE_SUBJECT} for name in GATES}, "health": health, **gates}}
 
 
 def test_install(card, record):

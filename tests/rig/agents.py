@@ -43,7 +43,7 @@ def drive(ports, model, pool, seed, related):
     def converse(number):
         chance, usages = random.Random(f"{seed} {number}"), []
         messages = [{"role": "system", "content": opening}]
-        for _turn in range(TURNS):
+        for _turn in range(TURNS if related else TURNS // 2):
             messages.append({"role": "user", "content": text(chance, pool * TURN)})
             if not related:
                 messages = [{"role": "user", "content": text(chance, pool * OPENING)}]

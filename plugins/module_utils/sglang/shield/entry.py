@@ -16,8 +16,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict
 
-from . import media, ranks
+from . import kernels, media, ranks
 from .fetch import Rules
+
+Change = Callable[[ModuleType], None]
 
 
 class Policy(TypedDict):
@@ -28,13 +30,13 @@ class Policy(TypedDict):
 
 
 class _AfterImport:
-    """Changes one module as soon as it has been loaded. Loading it here would upset the order of SGLang's imports."""
+    """Changes each module as soon as it has been loaded. Loading it here would upset the order of SGLang's imports."""
 
-    def __init__(self, name: str, change: Callable[[ModuleType], None]) -> None:
-        self.name, self.change = name, change
+    def __init__(self, changes: dict[str, Change]) -> None:
+        self.changes = changes
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self.name:
+        if name not in self.changes:
             return None
         others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec: Any = next(filter(None, others), None)
@@ -44,15 +46,20 @@ class _AfterImport:
 
     def _load(self, load: Callable[[ModuleType], None], module: ModuleType) -> None:
         load(module)
-        if module.__name__ == self.name:
-            self.change(module)
+        if module.__name__ in self.changes:
+            self.changes[module.__name__](module)
 
 
 def install(policy_file: Path) -> Policy:
     policy: Policy = json.loads(policy_file.read_bytes())
-    sys.meta_path.insert(0, _AfterImport(media.MODULE, partial(_guard_media, policy)))
+    changes: dict[str, Change] = {
+        media.MODULE: partial(_guard_media, policy),
+        kernels.DEEP_GEMM: kernels.hasten_deep_gemm,
+        kernels.SAMPLER: kernels.hasten_sampler,
+    }
     if policy["across_hosts"]:
-        sys.meta_path.insert(0, _AfterImport(ranks.MODULE, ranks.guard))
+        changes[ranks.MODULE] = ranks.guard
+    sys.meta_path.insert(0, _AfterImport(changes))
     return policy
 
 

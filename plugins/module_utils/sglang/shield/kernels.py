@@ -1,0 +1,118 @@
+"""Has an engine compile side by side what SGLang would compile one kernel after another.
+
+Each library still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
+code has moved, nothing is changed, and the start is only slower.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+DEEP_GEMM = "sglang.srt.layers.deep_gemm_wrapper.compile_utils"
+SAMPLER = "sglang.srt.layers.sampler"
+
+# SGLang multiplies once for every number of rows. DeepGEMM's choice of kernel changes only from tile to tile.
+TILE, FEW_ROWS = 16, 256
+COMPILER, REAL_COMPILER, ORDERS = "DG_JIT_NVCC_COMPILER", "HEARTH_NVCC", "HEARTH_NVCC_ORDERS"
+# DeepGEMM calls `nvcc SOURCE --cubin --output-file CUBIN FLAGS...`. While orders are taken, a new one is noted and
+# refused. Once it has been compiled, the same source and flags get its result.
+_STAND_BETWEEN = f"""\
+#!/bin/sh
+if [ -n "${ORDERS}" ] && [ "$2 $3" = "--cubin --output-file" ]; then
+  order=${ORDERS}/$( (cat "$1"; shift 4; printf '%s\\0' "$@") | sha256sum | head -c 64)
+  if [ -e "$order/done" ]; then cat "$order/done"; exec cp "$order/kernel.cubin" "$4"; fi
+  if [ -e "${ORDERS}/open" ]; then
+    [ -d "$order" ] || {{ mkdir "$order"; cp "$1" "$order/kernel.cu"; shift 4; printf '%s\\0' "$@" > "$order/flags"; }}
+    exit 1
+  fi
+fi
+exec "${REAL_COMPILER}" "$@"
+"""
+
+
+def hasten_deep_gemm(module: Any) -> None:
+    """Only for the DeepGEMM that is built on DeepJIT, whose call of the compiler is known."""
+    if not {"deep_gemm", "_BaseWarmupExecutor", "_compile_deep_gemm_one_type_all"} <= vars(module).keys():
+        return
+    if not Path(module.deep_gemm.__file__).with_name("include").joinpath("deep_jit").is_dir():
+        return
+    scratch = Path(os.environ["DG_JIT_CACHE_DIR"], "tmp")
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=scratch, delete=False) as script:
+        script.write(_STAND_BETWEEN)
+    os.chmod(script.name, 0o755)
+    os.replace(script.name, scratch / "nvcc")
+    real = os.environ.get(COMPILER) or f"{module.deep_gemm.find_cuda_home()}/bin/nvcc"
+    os.environ.setdefault(REAL_COMPILER, real)  # a worker inherits both
+    os.environ[COMPILER] = str(scratch / "nvcc")
+    module._BaseWarmupExecutor.create = partial(_patient_executor, module._BaseWarmupExecutor.create)
+    module._compile_deep_gemm_one_type_all = partial(_warm_up, module._compile_deep_gemm_one_type_all, scratch)
+
+
+def _patient_executor(create: Callable[..., Any], *kind: Any, **shape: Any) -> Any:
+    executor = create(*kind, **shape)
+
+    def execute(m: int) -> None:
+        try:
+            executor.execute(m=m)
+        except RuntimeError as error:
+            if os.environ[COMPILER] not in str(error) or not Path(os.environ[ORDERS], "open").exists():
+                raise
+
+    return SimpleNamespace(execute=execute)
+
+
+def _warm_up(multiply: Callable[..., None], scratch: Path, m_list: list[int], **shape: Any) -> None:
+    """The first pass finds which kernels are missing, and the second gets them ready-made."""
+    rows = [m for m in m_list if m <= FEW_ROWS or m % TILE == 0]
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        os.environ[ORDERS] = folder
+        Path(folder, "open").touch()
+        multiply(m_list=rows, **shape)
+        Path(folder, "open").unlink()
+        if orders := list(Path(folder).iterdir()):
+            with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or 1)) as pool:
+                list(pool.map(_compile, orders))
+            multiply(m_list=rows, **shape)
+    del os.environ[ORDERS]
+
+
+def _compile(order: Path) -> None:
+    """What fails here is compiled again by DeepGEMM, which then says why."""
+    flags = (order / "flags").read_text().split("\0")[:-1]
+    words = [os.environ[REAL_COMPILER], "kernel.cu", "--cubin", "--output-file", "kernel.cubin", *flags]
+    done = subprocess.run(words, cwd=order, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    if done.returncode == 0:
+        (order / "done").write_bytes(done.stdout)
+
+
+def hasten_sampler(module: Any) -> None:
+    """FlashInfer's sampler takes minutes, and would begin only with the first request that has `top_p`."""
+    if hasattr(module, "create_sampler"):
+        module.create_sampler = partial(_create_sampler, module, module.create_sampler)
+
+
+def _create_sampler(module: Any, create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with suppress(AttributeError, ImportError):
+        if module.get_exec().kernel.sampling_backend == "flashinfer":
+            spec = importlib.import_module("flashinfer.jit.sampling").gen_sampling_module()
+            if not spec.is_aot:
+                threading.Thread(target=_build, args=(spec,), daemon=True).start()
+    return create(*args, **kwargs)
+
+
+def _build(spec: Any) -> None:
+    """Under FlashInfer's lock, for which the first request waits. That request also reports any failure."""
+    with suppress(Exception):
+        spec.build(need_lock=True)
