@@ -7,7 +7,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
-from on_host import access, live, read, state_dir
+from on_host import access, committed, live, read, state_dir
 
 SCHEMA = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
 TOOLS = [{"type": "function", "function": {"name": "set_age", "parameters": SCHEMA}}]
@@ -42,7 +42,7 @@ KINDS = {
 
 def forget_kernels():
     """Those of the suite's own releases, of which none runs."""
-    for path in state_dir().glob("releases/gpu-suite-*/release.json"):
+    for path in state_dir().glob("releases/gpu-suite-*/release.json") if committed()["number"] else []:
         shutil.rmtree(read(path)["caches"][0], ignore_errors=True)
 
 

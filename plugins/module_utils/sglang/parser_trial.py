@@ -288,6 +288,8 @@ class ReasoningTrial:
         self.server_kind: Any = type("Unstarted", (serving,), {"__getattr__": lambda server, name: None})
         self.modes: list[Mode] = []
         prompts = [template.render(None, switch) for switch in SWITCHES]
+        with_tools = template.render(None, {}, tools=True)
+        self.tool_markers = [each for each in re.findall(_MARKER, with_tools) if each not in prompts[0]]
         for switch, prompt in zip(SWITCHES, prompts):
             if prompt and (not switch or prompt != prompts[0]):  # or the template does not know this switch
                 replies = [template.reply(turn, switch) for turn in THOUGHTS]
@@ -350,7 +352,10 @@ class ReasoningTrial:
                 takes_unasked = takes_unasked or not mode.switch
             if mode not in closed and (mode.thinking or not rendered):
                 finds += self._gives(name, mode, mode.thinking or f"{start}{THOUGHT}{end}{ANSWER}", THOUGHT)
-        return (name == guess, finds, not takes_unasked, is_kin) if finds else None
+        # Some parsers end the reasoning where it only speaks of a call's marker, and the real call is then lost.
+        musing = " ".join([THOUGHT, *self.tool_markers])
+        lets_muse = any(self._gives(name, mode, f"{start}{musing}{end}{ANSWER}", musing) for mode in self.modes)
+        return (name == guess, finds, not takes_unasked, is_kin, lets_muse) if finds else None
 
     def verdict(self, guess: str | None, tool_parser: str | None) -> Verdict:
         kin = [name for name in self.kind.DetectorMap if _are_kin(name, tool_parser)]

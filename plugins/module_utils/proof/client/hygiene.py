@@ -67,12 +67,17 @@ def check_not_degenerate(reply: Reply) -> None:
 def check_reply(reply: Reply, forced: bool = False, may_be_cut: bool = False) -> None:
     """`forced`: the request named a tool or required one. `may_be_cut`: it was meant to reach its token limit."""
     check_not_degenerate(reply)
-    if reply.finish == "length" and not may_be_cut:
+    if not may_be_cut:
+        check_finished(reply)
+    check_markup(reply)
+    _check_ending(reply, forced)
+
+
+def check_finished(reply: Reply) -> None:
+    if reply.finish == "length":
         doing = " while it was still reasoning" if reply.reasoning and not (reply.content or reply.calls) else ""
         cause = f"truncated at the token limit{doing}: raise max_tokens if it is sound"
         raise Miss(reply, "a finished reply", reply.reasoning if doing else reply.shown(), cause)
-    check_markup(reply)
-    _check_ending(reply, forced)
 
 
 def _check_ending(reply: Reply, forced: bool) -> None:

@@ -12,7 +12,7 @@ from ...sglang import knobs
 from ..client import exam
 from ..client.fault import BadStatus, Fault, NotApplicable
 from ..client.hygiene import check_not_degenerate
-from ..client.judge import expect_answer, expect_mention, text_of
+from ..client.judge import expect_code, expect_mention, text_of
 from ..client.prose import check_words, expect_prose
 from ..client.reply import Miss, read_chat
 from ..client.session import CHAT, SAMPLED, Session, user
@@ -131,9 +131,9 @@ def _cached_prefix(session: Session) -> None:
     """Each turn of a chat or an agent resumes from a prefix that the engine has seen."""
     sentences = min(_PREFIX_SENTENCES, (session.server.context or 8192) // 30)
     needle = hide(random.Random(0), sentences, 0.5)
-    expect_answer(session.chat(user(needle.prompt)), needle.code)
+    expect_code(session.chat(user(needle.prompt), may_be_cut=True), needle.code)
     try:
-        expect_answer(session.chat(user(f"{needle.prompt} Thank you.")), needle.code)
+        expect_code(session.chat(user(f"{needle.prompt} Thank you."), may_be_cut=True), needle.code)
     except Miss as miss:
         cause = f"right in a new prompt, and wrong behind the same prefix: try {knobs.NO_PREFIX_CACHE}"
         raise Fault(miss.expected, miss.got, cause) from None

@@ -16,7 +16,7 @@ from ...sglang.testimony import PROMPT_COUNTER
 from ..client import exam
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases
-from ..client.judge import expect_answer, expect_mention
+from ..client.judge import CODE_TOKENS, expect_answer, expect_code, expect_mention
 from ..client.options import Option
 from ..client.reply import Miss, status_fault
 from ..client.session import Case, Session, user
@@ -86,13 +86,14 @@ def _width(session: Session) -> int:
 def _burst(session: Session, case: Case, width: int, count: int) -> None:
     """Each request carries its own code, so an answer that belongs to a neighbour shows."""
     codes = [str(code) for code in random.sample(range(100000, 1000000), count)]
+    limit = min(session.max_tokens, CODE_TOKENS)
 
     def ask(index: int, with_ids: bool) -> None:
         prompt = f"The winning number is {codes[index]}. What is the winning number? Answer with the number only."
-        reply = session.chat(user(prompt), stream=index % 2 == 1, with_ids=with_ids)
+        reply = session.chat(user(prompt), index % 2 == 1, may_be_cut=True, with_ids=with_ids, max_tokens=limit)
         if any(code in reply.content for code in codes if code != codes[index]):
             raise Fault(codes[index], reply.content, "the answer belongs to another request: batching mixes them up")
-        expect_answer(reply, codes[index])
+        expect_code(reply, codes[index])
 
     def mistake(index: int, with_ids: bool = False) -> Miss | None:
         try:

@@ -74,18 +74,27 @@ def _patient_executor(create: Callable[..., Any], *kind: Any, **shape: Any) -> A
 
 
 def _warm_up(multiply: Callable[..., None], scratch: Path, m_list: list[int], **shape: Any) -> None:
-    """The first pass finds which kernels are missing, and the second gets them ready-made."""
+    """Each pass finds which kernels are missing, and the next gets them ready-made.
+
+    A refusal is slow, and hides any kernel that comes after it. So the passes begin with few rows.
+    """
     rows = [m for m in m_list if m <= FEW_ROWS or m % TILE == 0]
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        os.environ[ORDERS] = folder
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, ThreadPoolExecutor(_jobs()) as pool:
+        os.environ[ORDERS], known = folder, {Path(folder, "open")}
         Path(folder, "open").touch()
-        multiply(m_list=rows, **shape)
+        for some in (rows[:1], rows[::8], rows):
+            multiply(m_list=some, **shape)
+            orders = set(Path(folder).iterdir()) - known
+            list(pool.map(_compile, orders))
+            known |= orders
         Path(folder, "open").unlink()
-        if orders := list(Path(folder).iterdir()):
-            with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or 1)) as pool:
-                list(pool.map(_compile, orders))
+        if len(known) > 1:
             multiply(m_list=rows, **shape)
     del os.environ[ORDERS]
+
+
+def _jobs() -> int:
+    return int(os.environ.get("MAX_JOBS") or 1)
 
 
 def _compile(order: Path) -> None:
