@@ -16,8 +16,11 @@ def kept(result):
 
 def share_of_limit(run):
     """Of the measure that comes nearest to its limit."""
-    measures = [case for name, case in run["cases"].items() if name in words.PLACES]
-    return max(case["shift"] / shift.limit(run["metrics"]["reference_noise"], case["tokens"]) for case in measures)
+    noise, measures = (
+        run["metrics"]["reference_noise"],
+        [each for each in run["cases"].items() if each[0] in words.PLACES],
+    )
+    return max(case["shift"] / shift.limit(noise, place, case["tokens"]) for place, case in measures)
 
 
 def is_alarm(run):

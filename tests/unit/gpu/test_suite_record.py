@@ -1,4 +1,4 @@
-"""The engine double, the estimates and the readers of logs, against what `make gpu` recorded on an H100."""
+"""The engine double, the estimates and the readers of logs, against what `make gpu` recorded on real cards."""
 
 import json
 import re
@@ -12,13 +12,16 @@ from ansible_collections.hearth.sglang.plugins.module_utils.sglang.hicache impor
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.share import Share
 
 from tests.doubles.engine_contract import REQUESTS, ask, differences, host_hit
+from tests.gpu import fidelity_figures
+from tests.gpu.test_fidelity import HARMFUL
 from tests.gpu.test_sharing import CHAT, EMBED, SHARES
 from tests.unit.proof.client.test_contract import recorded
 from tests.unit.proof.gates.rig import KEY, double
 from tests.unit.sglang.fit.test_estimate import EARLY, H100, recipe
 
-STAGES = json.loads((Path(__file__).parents[2] / "gpu/recorded/h100.json").read_text())["stages"]
-REPLIES = STAGES["cache"]["replies"]
+RECORDED = Path(__file__).parents[2] / "gpu/recorded"
+STAGES, NEWEST = (json.loads((RECORDED / name).read_text())["stages"] for name in ("h100.json", "h200.json"))
+REPLIES = NEWEST["cache"]["replies"]
 # The recipes that ran at full size, each without the flags that SGLang 0.5.11 lacks.
 FULL_SIZE = {
     "qwen3.6-27b-mtp": {},
@@ -31,7 +34,7 @@ def logged(stage, pattern):
 
 
 @pytest.mark.parametrize("name", REQUESTS)
-def test_the_double_differs_only_where_the_version_that_it_imitates_does(name):
+def test_the_double_differs_only_where_the_same_version_on_a_cpu_does(name):
     with double() as (target, _engine):
         found = differences(ask(name, target.url, target.model, KEY), REPLIES[name])
     assert set(found) <= set(differences(recorded(name), REPLIES[name]))
@@ -45,8 +48,9 @@ def test_the_double_reports_a_hit_in_host_memory_as_sglang_does():
         assert json.loads(each["body"])["sglext"]["cached_tokens_details"]["host"] > 0
 
 
-def test_the_phases_of_a_start_are_named_in_order():
-    log = STAGES["install"]["start_log"]
+@pytest.mark.parametrize("stages", [STAGES, NEWEST], ids=["0.5.11", "0.5.23"])
+def test_the_phases_of_a_start_are_named_in_order(stages):
+    log = stages["install"]["start_log"]
     phases = [phase for phase, _lines in groupby(phase_in(log[:end]) for end in range(len(log)))]
     first = ["setting up", "connecting its workers", "loading weights", "allocating the cache", "capturing graphs"]
     assert phases[:5] == first and phases[-1] == "warming up"
@@ -75,3 +79,15 @@ def test_the_estimate_has_the_pools_that_a_recipe_got(name):
 def test_the_first_and_the_second_engine_on_a_card_each_got_their_share(stage, name, token_bytes, weights):
     wanted = Share.of(SHARES[name], {}).size([{**H100, "memory_used": 0}]).wanted
     assert STAGES[stage]["tokens"][name] * token_bytes + weights == pytest.approx(wanted, rel=0.01)
+
+
+@pytest.mark.parametrize("part", HARMFUL)
+def test_every_harmful_change_is_more_than_twice_beyond_todays_limit(part):
+    runs = NEWEST[f"fidelity-harmful-{part}"]["unasked"]
+    assert [name for name, run in runs.items() if fidelity_figures.share_of_limit(run) > 2] == HARMFUL[part]
+
+
+@pytest.mark.parametrize("model", ["dense", "experts"])
+def test_no_harmless_change_reaches_todays_limit(model):
+    runs = [run for each in NEWEST[f"fidelity-harmless-{model}"]["harmless"].values() for run in each]
+    assert len(runs) == 150 and not any(map(fidelity_figures.is_alarm, runs))

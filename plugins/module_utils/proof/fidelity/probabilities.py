@@ -111,7 +111,8 @@ class Judge:
         """A new reference, from this server. The prefix cache has nothing else to be held to."""
         with self.session.case("own-cache") as case:
             found = self.own.cached_against(self.own.prefill)
-            if _exceeds(case, found, shift.limit(self.noise.size, found.tokens, self.session.options["tolerance"])):
+            most = shift.limit(self.noise.size, "cached", found.tokens, self.session.options["tolerance"])
+            if _exceeds(case, found, most):
                 cause = f"a cached prefix gives other numbers than a fresh one: check {scoring.KV_CACHE}"
                 raise Fault(case.expected, case.got, cause)
         return Reference(
@@ -132,16 +133,16 @@ class Judge:
         """The earlier release has stopped and cannot score what this one writes, so its own prefill does."""
         return self.noise if place == "decode" else scores.against(fingerprint, place)
 
-    def _limit(self, fingerprint: Fingerprint, found: Shift, tolerance: float) -> float:
+    def _limit(self, fingerprint: Fingerprint, place: str, found: Shift, tolerance: float) -> float:
         """The fingerprint's noise is a mean too, and perhaps of fewer tokens."""
         tokens = min(found.tokens, sum(map(len, fingerprint["prefill"])))
-        return shift.limit(fingerprint["noise"], tokens, tolerance)
+        return shift.limit(fingerprint["noise"], place, tokens, tolerance)
 
     def _measure(self, scores: Scores, fingerprint: Fingerprint, place: str) -> Shift:
         """A shift from the service's own reference, which also goes into the report."""
         found, metrics = self._shift(scores, fingerprint, place), self.session.metrics
         metrics.update({f"shift_{place}": round(found.size, 6), "reference_noise": fingerprint["noise"]})
-        if found.size > self._limit(fingerprint, found, 0):
+        if found.size > self._limit(fingerprint, place, found, 0):
             metrics["beyond_noise"] = 1
         return found
 
@@ -219,7 +220,7 @@ class Judge:
         for place, where in PLACES.items():
             with self.session.case(place) as case:
                 found = self._measure(scores, fingerprint, place)
-                if _exceeds(case, found, self._limit(fingerprint, found, tolerance)):
+                if _exceeds(case, found, self._limit(fingerprint, place, found, tolerance)):
                     cause = f"the numbers {where} are further from those of {whose} than {bound}"
                     if "prefill" not in comparison.moved:  # which would explain every other shift
                         cause += f": check {_SUSPECTS[place]}"
@@ -243,7 +244,7 @@ class Judge:
                     found = self._shift(scores, fingerprint, place)
                 except NotApplicable:
                     continue
-                if _exceeds(case, found, self._limit(fingerprint, found, self.session.options["tolerance"])):
+                if _exceeds(case, found, self._limit(fingerprint, place, found, self.session.options["tolerance"])):
                     cause = f"the numbers {where} are not the canary's: check this host's cards, driver and model files"
                     comparison.fail(case, case.expected, case.got, cause)
         comparison.advise()

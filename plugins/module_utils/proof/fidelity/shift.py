@@ -17,6 +17,8 @@ FLOOR = 0.002
 MOST_FOR_A_TOKEN = 2.0
 # A mean of n tokens is trusted to within this over the root of n: about three of its standard errors.
 UNCERTAINTY = 10
+# The long prompt is one text, whose tokens move together. Its mean varies as that of a tenth as many.
+SHARE_OF_LONG = 0.1
 PRECISION_TOLERANCE = 0.06
 # Twice the largest noise that is known of a sound server. A server with no reference is held only to this.
 MOST_NOISE = 0.35
@@ -36,6 +38,7 @@ def between(before: Sequence[float], after: Sequence[float]) -> Shift:
     return Shift(total / len(before), len(before))
 
 
-def limit(noise: float, tokens: int, tolerance: float = 0) -> float:
+def limit(noise: float, place: str, tokens: int, tolerance: float = 0) -> float:
     """The largest shift over so many tokens that a model with this noise may show."""
-    return (NOISE_FACTOR * noise + FLOOR + tolerance) * (1 + UNCERTAINTY / math.sqrt(tokens))
+    independent = tokens * (SHARE_OF_LONG if place == "long" else 1)
+    return (NOISE_FACTOR * noise + FLOOR + tolerance) * (1 + UNCERTAINTY / math.sqrt(independent))

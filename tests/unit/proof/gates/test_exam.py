@@ -221,3 +221,30 @@ def test_own_cases_are_scored_and_held_to_the_live_release(tmp_path, model_write
 def test_a_bad_file_of_cases_is_refused_with_its_line(text, words):
     with pytest.raises(HearthError, match=words):
         read_cases(text, "cases.jsonl")
+
+
+def thinking_without_end(quoted):
+    """As SmolLM3 does now and then. Here it is when a winning number first comes, and behind the cached prefix."""
+    seen = set()
+
+    def change(answer, prompt):
+        code = answer.content.strip()
+        is_first = code not in seen
+        seen.add(code)
+        if code.isdigit() and is_first == ("winning" in str(prompt)):
+            thoughts = " ".join(f"Is it divisible by {number}?" for number in range(prompt.limit))
+            answer.reasoning, answer.content = f"The number is {quoted(code)}. {thoughts}", ""
+
+    return change
+
+
+def test_a_model_that_quotes_its_code_and_then_thinks_without_end_is_no_fault_of_the_server(model_writes):
+    model_writes(thinking_without_end(str))
+    result = run("health", select=["cached-prefix"])
+    assert result["status"] == "passed" and not failures(result)
+
+
+def test_thoughts_that_lose_the_code_under_load_or_behind_a_prefix_are_one(model_writes):
+    model_writes(thinking_without_end(lambda code: "unknown"))
+    causes = failures(run("health", select=["cached-prefix"]))
+    assert "check batching" in causes["burst"] and "behind the same prefix" in causes["cached-prefix"]

@@ -5,7 +5,7 @@ import random
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.proof.fidelity import shift
 
-TOKENS = (4608, 2304, 1000, 4608)  # of prefill, cached, long and decode
+TOKENS = {"prefill": 4608, "cached": 2304, "long": 1000, "decode": 4608}
 NOISE = {"smollm2": 0.0003, "granite": 0.002}
 HARMLESS = [
     ("smollm2", "chunks of 256", (0, 0, 0.0012, 0.0004)),
@@ -36,7 +36,7 @@ DAMAGED = [
 
 
 def share_of_limit(model, shifts, tolerance=0):
-    return max(size / shift.limit(NOISE[model], tokens, tolerance) for size, tokens in zip(shifts, TOKENS))
+    return max(size / shift.limit(NOISE[model], *place, tolerance) for size, place in zip(shifts, TOKENS.items()))
 
 
 @pytest.mark.parametrize(("model", "change", "shifts"), HARMLESS)
@@ -56,7 +56,7 @@ def test_when_asked_for_eight_bits_pass_and_plain_rounding_to_four_fails(model, 
 
 @pytest.mark.parametrize("noise", [0, 0.002, 0.01])
 def test_an_nvfp4_checkpoint_fails_before_its_publisher_mended_it_and_passes_after(noise):
-    assert 0.035 < shift.limit(noise, TOKENS[0], shift.PRECISION_TOLERANCE) < 0.109
+    assert 0.035 < shift.limit(noise, "prefill", 4608, shift.PRECISION_TOLERANCE) < 0.109
 
 
 def test_one_wild_token_is_no_evidence_against_a_mixture_of_experts():
@@ -65,4 +65,4 @@ def test_one_wild_token_is_no_evidence_against_a_mixture_of_experts():
     after = [figure + chance.gauss(0, 0.08) for figure in before]
     assert shift.between(before, after).size == pytest.approx(0.0032, rel=0.15)
     after[0] = -1e-9
-    assert shift.between(before, after).size < shift.limit(NOISE["granite"], 1000)
+    assert shift.between(before, after).size < shift.limit(NOISE["granite"], "long", 1000)

@@ -1,0 +1,33 @@
+"""What the shield's kernels.py takes hold of is there in the real libraries."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import kernels
+
+(PACKAGES,) = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1].glob("lib/*/site-packages")
+DEEP_GEMM, SAMPLER = (f"{name.replace('.', '/')}.py" for name in (kernels.DEEP_GEMM, kernels.SAMPLER))
+COMPILING = "deep_gemm/include/deep_jit/backend/cuda/backend.hpp"
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (DEEP_GEMM, 'os.environ["DG_JIT_CACHE_DIR"]='),
+        (DEEP_GEMM, "_compile_deep_gemm_one_type_all(kernel_type=kernel_type,n=n,k=k,num_groups=num_groups,m_list="),
+        (DEEP_GEMM, "executor=_BaseWarmupExecutor.create(kernel_type,max_m="),
+        (DEEP_GEMM, "executor.execute(m=m)"),
+        ("deep_gemm/__init__.py", "importfind_cuda_home"),
+        (COMPILING, 'source_path.string(),"--cubin","--output-file",cubin_path.string(),};'),
+        (COMPILING, '("JIT_NVCC_COMPILER")'),
+        (SAMPLER, "defcreate_sampler("),
+        (SAMPLER, "get_exec().kernel.sampling_backend"),
+        ("flashinfer/jit/sampling.py", "defgen_sampling_module()"),
+        ("flashinfer/jit/core.py", "defis_aot(self)"),
+        ("flashinfer/jit/core.py", "need_lock:bool=False"),
+    ],
+)
+def test_the_library_has_it(path, text):
+    assert text in re.sub(r"\s", "", (PACKAGES / path).read_text())

@@ -1,0 +1,130 @@
+"""Compiling side by side, around stand-ins. tests/kernels holds their names and calls to the real libraries."""
+
+import json
+
+import pytest
+
+WARM_UP = """
+    import os, pathlib, subprocess, tempfile
+    import deep_gemm
+
+    CACHE = pathlib.Path(os.environ["DG_JIT_CACHE_DIR"])
+    multiplied = []
+
+    def kernel(name):
+        if not (CACHE / name).exists():
+            folder = pathlib.Path(tempfile.mkdtemp(dir=CACHE / "tmp"))
+            (folder / "kernel.cu").write_text(name)
+            nvcc = os.environ.get("DG_JIT_NVCC_COMPILER", deep_gemm.find_cuda_home() + "/bin/nvcc")
+            words = f"{nvcc} {folder}/kernel.cu --cubin --output-file {folder}/kernel.cubin -O3 '-Da b'"
+            done = subprocess.run(words, shell=True, capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(f"command failed: {words} {done.stdout}")
+            (folder / "kernel.cubin").rename(CACHE / name)
+
+    class _BaseWarmupExecutor:
+        @staticmethod
+        def create(kernel_type, **shape):
+            return _BaseWarmupExecutor()
+
+        def execute(self, m):
+            kernel("scales")
+            kernel("rare" if 496 < m <= 512 else f"rows-{(m - 1) // 256}")
+            multiplied.append(m)
+            assert m != int(os.environ.get("FAILS_AT", 0)), "out of memory"
+
+    def _compile_deep_gemm_one_type_all(kernel_type, m_list):
+        executor = _BaseWarmupExecutor.create(kernel_type, max_m=max(m_list))
+        for m in m_list:
+            executor.execute(m=m)
+"""
+# Three of the kernels compile only side by side.
+NVCC = """\
+    #!/bin/sh
+    name=$(cat "$1"); echo "$name" >> "$CALLS"
+    [ "$name" != "$BROKEN" ] || { echo "a syntax error"; exit 2; }
+    case $name in rows-[123])
+      timeout 20 sh -c 'until [ $(grep -c "rows-[123]" "$CALLS") = 3 ]; do sleep 0.01; done' || exit
+    esac
+    printf '%s|%s|%s' "$name" "$5" "$6" > "$4"
+"""
+START = """
+    import json
+    from sglang.srt.layers.deep_gemm_wrapper import compile_utils as warm_up
+    warm_up._compile_deep_gemm_one_type_all(kernel_type=1, m_list=list(range(1, 1025)))
+    warm_up.kernel("later")
+    print(json.dumps(warm_up.multiplied))
+"""
+KERNELS = ["later", "rare", "rows-0", "rows-1", "rows-2", "rows-3", "scales"]
+
+
+@pytest.fixture
+def start(shielded, tmp_path):
+    shielded.write("sglang/srt/layers/deep_gemm_wrapper/compile_utils.py", WARM_UP)
+    shielded.write("deep_gemm/__init__.py", f"def find_cuda_home(): return {str(shielded.site)!r}")
+    shielded.write("deep_gemm/include/deep_jit/backend.hpp", "")
+    shielded.write("bin/nvcc", NVCC)
+    (shielded.site / "bin/nvcc").chmod(0o755)
+    env = {"DG_JIT_CACHE_DIR": str(tmp_path / "cache"), "CALLS": str(tmp_path / "calls"), "MAX_JOBS": "4"}
+    return lambda **more: shielded.run(START, env={**env, **more})
+
+
+def test_each_kernel_is_compiled_once_beside_the_others_from_its_own_source_and_flags(start, tmp_path):
+    log, status = start()
+    assert status == 0, log
+    assert sorted((tmp_path / "calls").read_text().split()) == KERNELS
+    assert [(tmp_path / "cache" / name).read_text() for name in KERNELS] == [f"{name}|-O3|-Da b" for name in KERNELS]
+
+
+def test_a_second_start_compiles_nothing_and_multiplies_once_for_each_tile(start, tmp_path):
+    start()
+    (tmp_path / "calls").unlink()
+    assert set(json.loads(start()[0])) == {*range(1, 257), *range(272, 1025, 16)}
+    assert not (tmp_path / "calls").exists()
+
+
+@pytest.mark.parametrize(
+    ("env", "said"), [({"BROKEN": "rare"}, "a syntax error"), ({"FAILS_AT": "512"}, "out of memory")]
+)
+def test_a_real_failure_still_ends_the_start(start, env, said):
+    log, status = start(**env)
+    assert status == 1 and said in log
+
+
+def test_another_deep_gemm_is_left_alone(shielded):
+    shielded.write("sglang/srt/layers/deep_gemm_wrapper/compile_utils.py", WARM_UP)
+    shielded.write("deep_gemm/__init__.py", "")
+    program = """
+        import os, sglang.srt.layers.deep_gemm_wrapper.compile_utils
+        print(os.environ.get("DG_JIT_NVCC_COMPILER"))
+    """
+    assert shielded.run(program, env={"DG_JIT_CACHE_DIR": "/nowhere"}) == ("None\n", 0)
+
+
+@pytest.mark.parametrize(
+    ("backend", "ready_made", "compiles"), [("flashinfer", 0, 1), ("flashinfer", 1, 0), ("pytorch", 0, 0)]
+)
+def test_the_sampler_is_compiled_while_the_start_goes_on(shielded, backend, ready_made, compiles):
+    sampler = f"""
+        from types import SimpleNamespace
+        def get_exec(): return SimpleNamespace(kernel=SimpleNamespace(sampling_backend={backend!r}))
+        def create_sampler(): return "a sampler"
+    """
+    generator = f"""
+        import threading
+        started = threading.Event()
+        class gen_sampling_module:
+            is_aot = {ready_made}
+            def build(self, need_lock): started.wait(), print("compiled, with the lock:", need_lock)
+    """
+    program = """
+        import threading
+        from flashinfer.jit.sampling import started
+        from sglang.srt.layers.sampler import create_sampler
+        print(create_sampler())
+        started.set()
+        [thread.join() for thread in threading.enumerate()[1:]]
+    """
+    shielded.write("sglang/srt/layers/sampler.py", sampler)
+    shielded.write("flashinfer/jit/sampling.py", generator)
+    assert shielded.run(program) == ("a sampler\n" + compiles * "compiled, with the lock: True\n", 0)
