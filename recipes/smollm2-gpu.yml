@@ -1,7 +1,7 @@
 ---
 format: 1
 description: SmolLM2-360M on one card, to prove a host before you give it a large model.
-# This is the service of `make gpu`. It has run on an H200, with the model read from a folder.
+# This is the service of `make gpu`, and the README's. It has run on an H200.
 status: tested
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 revision: a10cc1512eabd3dde888204e902eca88bddb4951

@@ -35,6 +35,7 @@ def judge_as_a_caller(card, alias, record):
         "call": asking("What is the weather in Paris now?", tools=[{"type": "function", "function": weather}]),
     }
     seen = card.ask("as_a_caller", requests)
+    record["caller"] = seen
     record["parsers"] = {flag: seen["args"].get(flag) for flag in ("tool-call-parser", "reasoning-parser")}
     thinking, plain, calling = (seen["replies"][name] for name in requests)
     assert all(record["parsers"].values())
@@ -52,7 +53,7 @@ def test_first_try(card, record):
         card.want(service).run("site")
         record["evidence"] = card.ask("evidence", "promotion")
         assert record["evidence"]["outcome"] == "committed"
-        judge_the_gates(record)
         judge_as_a_caller(card, service["name"], record)
+        judge_the_gates(record)
     finally:
         retire(card)

@@ -20,4 +20,4 @@ def test_readme(card, record):
     finally:
         retire(card)
     record["answer"] = reply["choices"][0]["message"]["content"]
-    assert record["evidence"]["outcome"] == "committed" and record["answer"].strip()
+    assert record["evidence"]["outcome"] == "committed" and "Paris" in record["answer"]

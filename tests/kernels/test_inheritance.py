@@ -49,9 +49,9 @@ class Build:
     def kernels(self):
         return self.run(Path(__file__).with_name("compile.py"))
 
-    def inherit(self, earlier):
+    def inherit(self, earlier, changed=()):
         folders = {variable: earlier.process["env"][variable] for variable in inheritance.LIBRARIES}
-        order = inheritance.Order(prefix="", folders=folders, builds=(earlier.name, self.name), jobs=2)
+        order = inheritance.Order(prefix="", folders=folders, changed=changed, builds=(earlier.name, self.name), jobs=2)
         assert self.run("-c", programs.source_of(inheritance), given=json.dumps(order)) == []
 
     def patch(self, path, line):
@@ -87,3 +87,15 @@ def test_a_changed_source_reaches_the_kernel(root, first):
     kernels = patched.kernels()
     for library, name in (("sglang", "sglang"), ("flashinfer", "flashinfer"), ("flashinfer", "template")):
         assert f"patched_{name}".encode() in Path(kernels[library][1]).read_bytes()
+
+
+def test_another_flashinfer_s_sampler_is_ready_for_the_engine(root):
+    earlier, later = Build(root, "d" * 12), Build(root, "e" * 12)
+    module = Path(earlier.process["env"][inheritance.FLASHINFER], ".cache/flashinfer/0.6.8/90a/cached_ops/sampling")
+    module.mkdir(parents=True)
+    (module / "sampling.so").touch()
+    later.inherit(earlier, list(inheritance.LIBRARIES))
+    assert "sampling.cu" in (root / "calls").read_text()
+    (root / "calls").write_text("")
+    later.run("-c", "from flashinfer.jit.sampling import gen_sampling_module as make; make().build(); print(0)")
+    assert " -c " not in (root / "calls").read_text()

@@ -97,4 +97,5 @@ def test_a_real_checkpoint_s_small_files_are_enough(tmp_path):
     advice = json.loads(
         questions.answer_in(output_of("-c", programs.source_of(parser_trial), given=json.dumps(question)))
     )
-    assert [verdict["chosen"] for verdict in advice["parsers"].values()] == ["hermes", "deepseek-v3"]
+    # Its thoughts speak of <tool_call>, at which deepseek-v3 would end them, and a streamed call was then lost.
+    assert [verdict["chosen"] for verdict in advice["parsers"].values()] == ["hermes", "deepseek-v4"]

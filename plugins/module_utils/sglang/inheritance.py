@@ -3,6 +3,7 @@
 It needs no GPU, and never decides that a kernel is still good. Triton, DeepGEMM and SGLang name a kernel after its
 sources, flags and compiler, so a copy that no longer fits is never found. FlashInfer leaves that to ninja, which goes
 by paths. So its modules are compiled again from the new build's sources, and the engine's own ninja judges them.
+Another version of FlashInfer compiles otherwise. It is asked for its sampler, which takes longest and fits any model.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,29 +29,47 @@ LIBRARIES = {
     FLASHINFER: "flashinfer-python",
 }
 _UNFINISHED = shutil.ignore_patterns("tmp", "tmp.pid_*", ".staging-*", "locks")  # the earlier build may be compiling
+_SAMPLER = """
+from flashinfer.jit.sampling import gen_sampling_module
+module = gen_sampling_module()
+module.is_aot or module.build(need_lock=True)
+"""
 
 
 class Order(TypedDict):
     prefix: str  # of the line with the answer
     folders: dict[str, str]  # those variables, as the earlier build had them
+    changed: list[str]  # those whose library has another version now
     builds: tuple[str, str]  # the earlier build's id and this one's, which are all that their paths differ in
     jobs: int  # how many compilers may run at once
 
 
 def inherit(order: Order) -> list[str]:
     """Returns the modules of FlashInfer that did not compile."""
-    modules = []
     for variable, folder in order["folders"].items():
-        earlier, own = Path(folder), Path(os.environ[variable])
-        if variable != FLASHINFER:
-            _copy(earlier, own, order)
-            continue
-        for workspace in earlier.glob(".cache/flashinfer/*/*/"):  # one for each version and kind of card
-            modules += _lay_out(workspace, own / workspace.relative_to(earlier), order)
+        if variable != FLASHINFER and variable not in order["changed"]:
+            _copy(Path(folder), Path(os.environ[variable]), order)
+    if FLASHINFER not in order["folders"]:
+        return []
+    earlier, own = Path(order["folders"][FLASHINFER]), Path(os.environ[FLASHINFER])
+    workspaces = list(earlier.glob(".cache/flashinfer/*/*/"))  # one for each version and kind of card
+    if FLASHINFER in order["changed"]:
+        sampling = [each.name for each in workspaces if each.joinpath("cached_ops/sampling/sampling.so").exists()]
+        return ["sampling" for cards in sampling if not _compile_sampler(cards, order["jobs"])]
+    modules = []
+    for workspace in workspaces:
+        modules += _lay_out(workspace, own / workspace.relative_to(earlier), order)
     side_by_side = max(1, min(order["jobs"], len(modules)))
     with ThreadPoolExecutor(side_by_side) as pool:
         built = list(pool.map(lambda module: _compile(module, order["jobs"] // side_by_side), modules))
     return [module.name for module, is_built in zip(modules, built) if not is_built]
+
+
+def _compile_sampler(cards: str, jobs: int) -> bool:
+    """`cards` is a workspace's name, such as 90a. FlashInfer is told them, so that it need not touch one."""
+    kinds = re.sub(r"(\d+)(\d)", r"\1.\2", cards).replace("_", " ")
+    env = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "FLASHINFER_CUDA_ARCH_LIST": kinds, "MAX_JOBS": str(jobs)}
+    return subprocess.run([sys.executable, "-c", _SAMPLER], env=env, check=False).returncode == 0
 
 
 def _lay_out(earlier: Path, own: Path, order: Order) -> list[Path]:

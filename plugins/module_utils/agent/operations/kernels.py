@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ...base.errors import HearthError
 from ...base.system.secrets import hide
@@ -40,11 +40,12 @@ def inherit(machine: Machine, inventory: Inventory, candidate: Candidate, before
         return []
     order = inheritance.Order(
         prefix=questions.ANSWER,
-        folders=unchanged_folders(before.process_env, earlier, candidate.build),
+        folders={name: before.process_env[name] for name in inheritance.LIBRARIES if name in before.process_env},
+        changed=changed_libraries(earlier, candidate.build),
         builds=(earlier["id"], candidate.build_id),
         jobs=max(1, min(machine.compile_jobs(), len(os.sched_getaffinity(0)) // 2)),  # the rest is the live engine's
     )
-    if not order["folders"]:
+    if not any(name_of(pin) in inheritance.LIBRARIES.values() for pin in candidate.build["packages"]):
         return []
     program = ["-c", programs.source_of(inheritance)]
     question = Question("kernels", program, lambda _flags: order, machine.config.start_timeout, before.caches[:1])
@@ -58,11 +59,7 @@ def inherit(machine: Machine, inventory: Inventory, candidate: Candidate, before
     return []
 
 
-def unchanged_folders(env: Mapping[str, str], earlier: Build, build: Build) -> dict[str, str]:
-    """Where `env` keeps the kernels of each library that has not changed. Another version would use none of them."""
+def changed_libraries(earlier: Build, build: Build) -> list[str]:
+    """By their variables. Another version would use none of the earlier one's kernels."""
     unchanged = {name_of(pin) for pin in {*earlier["packages"]} & {*build["packages"]}}
-    return {
-        variable: env[variable]
-        for variable, package in inheritance.LIBRARIES.items()
-        if package in unchanged and variable in env
-    }
+    return [variable for variable, package in inheritance.LIBRARIES.items() if package not in unchanged]
