@@ -112,11 +112,8 @@ class ActionModule(HearthAction):
             as_it_is = Outcome.UPDATED if fleet[host].updated else Outcome.UNCHANGED
             fleet[host].outcome = Outcome.PENDING if host in waiting else as_it_is
             self.board.save(host, fleet[host])
-        if options["approve"] and (changing or waiting) and options["approve"] not in waiting.values():
-            raise HearthError(
-                f"Change {options['approve']} is not waiting for approval: it expired, the host restarted, or the "
-                "inventory or the collection has changed since. Run site.yml without promote_approve to prove it again."
-            )
+        if options["approve"] and (changing or waiting):
+            schedule.require_waiting(options["approve"], waiting.values())
         if options["approve"]:
             self._require_no_change_meanwhile(options["approve"], ready, changing)
         else:

@@ -98,3 +98,17 @@ def rollback_batches(run: Run, fleet: Fleet) -> Batches:
     stopped = {host for group in run.together if everywhere or failed.intersection(group) for host in group}
     going = {host for host in stopped if fleet[host].outcome is Outcome.COMMITTED}
     return [back for batch in reversed(run.promote) if (back := [host for host in batch if host in going])]
+
+
+def require_waiting(approved: str, waiting: Collection[str]) -> None:
+    """Refuse to approve a change that no host holds. `waiting` has the ids of those that are held."""
+    if not waiting:
+        raise HearthError(
+            f"Change {approved} is not waiting for approval: it expired, the host restarted, or the "
+            "inventory or the collection has changed since. Run site.yml without promote_approve to prove it again."
+        )
+    if approved not in waiting:
+        raise HearthError(
+            f"Change {approved} is not waiting for approval. What waits is {', '.join(sorted(set(waiting)))}. "
+            "If you mean that, give its id as promote_approve."
+        )

@@ -143,3 +143,11 @@ def test_progress_has_bytes_rate_and_time_left():
         "org/model: downloading, 20.0 GB of 200.0 GB, 100.0 MB/s, 30 min left"
     ]
     assert [meter.lines({"a": {**job, "ended": True}}) for _ in range(2)] == [["org/model: done"], []]
+
+
+def test_a_wrong_id_is_answered_with_the_change_that_waits():
+    schedule.require_waiting("b", ["a", "b"])
+    with pytest.raises(HearthError, match=r"Change c is not waiting for approval\. What waits is a, b\. "):
+        schedule.require_waiting("c", ["b", "a", "b"])
+    with pytest.raises(HearthError, match=r"it expired, .* prove it again"):
+        schedule.require_waiting("c", [])
