@@ -1,11 +1,19 @@
-"""What the outage stage does on the GPU host. on_host.py calls these."""
+"""What the outage stages do on the GPU host. on_host.py calls these."""
 
 import json
+import os
+import re
 import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
 
-from on_host import HERE
+from on_host import HERE, live, read, run, show
 
-HOLLOW = HERE / "hollow"
+HOLLOW, COMMAND = HERE / "hollow", HERE / "command.json"
+READY = "ready to roll"
 
 
 def make_hollow(small_files, size):
@@ -20,3 +28,30 @@ def make_hollow(small_files, size):
 
 def remove_hollow():
     shutil.rmtree(HOLLOW)
+
+
+def keep_command():
+    """Note how the live engine would run without the shield. Returns the time at which it became ready."""
+    release = live()
+    engine = run("pgrep", "--parent", show(release["unit"], "MainPID")["MainPID"])
+    python, _shield, *words = Path(f"/proc/{engine}/cmdline").read_text().split("\0")[:-1]
+    COMMAND.touch(0o600)
+    COMMAND.write_text(
+        json.dumps({"words": [python, *words], "env": release["process_env"], "cache": release["caches"][0]})
+    )
+    log = run("journalctl", "--quiet", "--all", "--output=short-unix", f"--unit={release['unit']}")
+    return float(re.findall(rf"^(\S+) .*{READY}", log, re.M)[-1])
+
+
+def own_cold_start():
+    """Seconds until that command is ready."""
+    kept = read(COMMAND)
+    with tempfile.TemporaryDirectory(dir=HERE) as cache:
+        env = {name: value.replace(kept["cache"], cache) for name, value in kept["env"].items()}
+        began, output = time.monotonic(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with subprocess.Popen(kept["words"], env=env, start_new_session=True, errors="replace", **output) as engine:
+            try:
+                assert any(READY in line for line in engine.stdout), "SGLang did not start by itself."
+                return round(time.monotonic() - began, 1)
+            finally:
+                os.killpg(engine.pid, signal.SIGKILL)

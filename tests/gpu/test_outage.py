@@ -1,11 +1,11 @@
-"""What a new build costs the callers of the example's service, at full size with dummy weights, on one card."""
+"""What compiling costs the example's service, at full size with dummy weights, on one card."""
 
 import pytest
 from ansible.utils.vars import merge_hash
 
 from tests.gpu.test_stages import example, only_alive, retire
 
-WARM_STARTS = 1.1
+WARM_STARTS = {"patch": 1.1, "new kernels": 1.3}
 WEIGHTS = 30 * 10**9  # about those of the real checkpoint, since the plan for standby goes by them
 PATCH = '--- /dev/null\n+++ b/python/sglang/gpu_suite.py\n@@ -0,0 +1 @@\n+"""Nothing imports this."""\n'
 
@@ -21,21 +21,33 @@ def dummy(card):
     card.ask("remove_hollow")
 
 
-def down(card, service):
-    """The seconds of a change's steps, from the end of the old release's requests until the new one is ready."""
+def change(card, service):
+    """Its steps, and the seconds from the end of the old release's requests until the new one is ready."""
     card.want(service).run("site")
     steps = card.ask("standby", "promotion")["steps"]
     verbs = [step["title"].split()[0] for step in steps]
-    return steps, [step["seconds"] for step in steps[verbs.index("Take") + 1 : verbs.index("Start") + 1]]
+    start = verbs.index("Start")
+    down = steps[verbs.index("Take") + 1 if "Take" in verbs else start : start + 1]
+    return {"steps": steps, "start": steps[start]["seconds"], "down": round(sum(step["seconds"] for step in down), 1)}
 
 
-def test_patch_outage(card, record, dummy):
+def test_outages(card, record, dummy):
     """The warm start differs from the first only in its served name. restart.yml would insist on a readable answer."""
-    card.want(dummy).run("site")
-    record["renamed"], (*_, warm_start) = down(card, {**dummy, "served_name": "renamed"})
+    card.ask("forget_kernels")
+    began = card.ask("look")["time"]
+    record["first"] = change(card, dummy)
+    record["first"]["from_the_build"] = round(card.ask("keep_command") - began, 1)
+    record["warm"] = change(card, {**dummy, "served_name": "renamed"})
     (card.folder / "mark.patch").write_text(PATCH)
-    record["patched"], outage = down(
-        card, merge_hash(dummy, {"engine": {"patches": [str(card.folder / "mark.patch")]}})
-    )
-    record.update(warm_start=warm_start, outage=round(sum(outage), 1))
-    assert record["outage"] <= WARM_STARTS * warm_start
+    patched = merge_hash(dummy, {"engine": {"patches": [str(card.folder / "mark.patch")]}})
+    record["patch"] = change(card, patched)
+    record["new kernels"] = change(card, merge_hash(patched, {"args": {"kv-cache-dtype": "fp8_e5m2"}}))
+    record["warm_starts"] = {name: round(record[name]["down"] / record["warm"]["start"], 2) for name in WARM_STARTS}
+    assert not {name: found for name, found in record["warm_starts"].items() if found > WARM_STARTS[name]}
+
+
+def test_first_start(card, record, stages, dummy):
+    """The first start of `outages`, against the same command with no shield and no kernels."""
+    ours = stages["outages"].get("first", {}).get("from_the_build") or pytest.skip("it needs the stage `outages`")
+    record.update(ours=ours, own=card.ask("own_cold_start"))
+    assert record["ours"] <= record["own"] / 2
