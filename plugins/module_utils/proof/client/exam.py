@@ -38,6 +38,7 @@ class Question:
     demanded: bool = False
     groups: Sequence[str] = ()  # a sound server passes some case of each, such as "at 16000 tokens"
     key: str = ""  # by which later releases know the case, if not by its name
+    guessable: bool = True  # if not, one right answer of any draw shows that the server can give it
 
 
 def examine(session: Session, questions: Sequence[Question]) -> list[Case]:
@@ -48,9 +49,11 @@ def examine(session: Session, questions: Sequence[Question]) -> list[Case]:
     asked = {case: question for case, question in zip(cases, questions) if case in session.cases}
     session.cases[first:] = asked
     own = [case for case in asked if _is_the_models(case) and case.name not in session.options["waive"]]
-    reasons = {}
-    for case in own:
-        reasons[case] = _why_demanded(session, asked[case]) or _why_broken(session, asked[case], asked)
+    reasons = {case: _why_demanded(session, asked[case]) or _why_broken(session) for case in own}
+    if not any(reasons.values()):
+        sound = _sound_groups(session, asked, own)
+        for case in own:
+            reasons[case] = next((f"no case {group} passes" for group in asked[case].groups if group not in sound), "")
     if not any(reasons.values()):
         for case in _lost(session, asked, own):
             reasons[case] = f"it was right before, and is now wrong {SECOND_CHANCES + 1} times in a row"
@@ -80,16 +83,22 @@ def _why_demanded(session: Session, question: Question) -> str:
     return ""
 
 
-def _why_broken(session: Session, question: Question, asked: dict[Case, Question]) -> str:
+def _why_broken(session: Session) -> str:
     counted = [case for case in session.cases if case.name not in session.options["waive"]]
     passed = [case for case in counted if case.fault is None]
     least = 0.5 if session.options["min_score"] is None else session.options["min_score"]
     if len(passed) < least * len(counted):
         return f"only {len(passed)} of {len(counted)} cases pass, too few for a sound server (min_score)"
-    for group in question.groups:
-        if not any(group in asked[case].groups for case in passed if case in asked):
-            return f"no case {group} passes"
     return ""
+
+
+def _sound_groups(session: Session, asked: dict[Case, Question], own: Sequence[Case]) -> set[str]:
+    """A group is a few cases, which a modest model can all miss by luck. So those are asked once more."""
+    sound = {group for case, question in asked.items() if case.fault is None for group in question.groups}
+    doubtful = [asked[case] for case in own if not (asked[case].guessable or sound.issuperset(asked[case].groups))]
+    with ThreadPoolExecutor(session.width) as pool:
+        again = list(pool.map(partial(_put, session, is_second_chance=True), doubtful))
+    return sound.union(*(question.groups for question, case in zip(doubtful, again) if case.fault is None))
 
 
 def _lost(session: Session, asked: dict[Case, Question], own: Sequence[Case]) -> list[Case]:

@@ -68,7 +68,7 @@ def run(session: Session) -> None:
         for depth in session.options["depths"]:
             ask = partial(_seek, session, ruler, seed, length, depth)
             groups = [f"of {length} tokens", f"at a depth of {depth:.0%}"]
-            questions.append(exam.Question(f"{length}-at-{depth * 100:g}", "", ask, groups=groups))
+            questions.append(exam.Question(f"{length}-at-{depth * 100:g}", "", ask, groups=groups, guessable=False))
     cases = exam.examine(session, questions)
     found = [case.metrics["tokens"] for case in cases if case.fault is None]
     if found:

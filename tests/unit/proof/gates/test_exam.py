@@ -248,3 +248,15 @@ def test_thoughts_that_lose_the_code_under_load_or_behind_a_prefix_are_one(model
     model_writes(thinking_without_end(lambda code: "unknown"))
     causes = failures(run("health", select=["cached-prefix"]))
     assert "check batching" in causes["burst"] and "behind the same prefix" in causes["cached-prefix"]
+
+
+@pytest.mark.parametrize(("when_sampled_too", "status"), [(False, "passed"), (True, "failed")])
+def test_a_length_blocks_only_if_it_stays_wrong_when_asked_again(model_writes, when_sampled_too, status):
+    def change(answer, prompt):
+        if len(prompt.text) > 6000 and answer.content.isdigit() and (when_sampled_too or not prompt.sampled):
+            answer.content = "111111"
+
+    model_writes(change)
+    result = run("retrieval", lengths=[300, 500, 3000], max_tokens=64)
+    assert result["status"] == status and len(failures(result)) == 3
+    assert ("no case of 3000 tokens passes" in failures(result)["3000-at-50"]) == when_sampled_too
