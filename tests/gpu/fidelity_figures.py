@@ -16,11 +16,9 @@ def kept(result):
 
 def share_of_limit(run):
     """Of the measure that comes nearest to its limit."""
-    noise, measures = (
-        run["metrics"]["reference_noise"],
-        [each for each in run["cases"].items() if each[0] in words.PLACES],
-    )
-    return max(case["shift"] / shift.limit(noise, place, case["tokens"]) for place, case in measures)
+    noise = run["metrics"]["reference_noise"]
+    measures = {place: case for place, case in run["cases"].items() if place in words.PLACES}
+    return max(case["shift"] / shift.limit(noise, place, case["tokens"]) for place, case in measures.items())
 
 
 def is_alarm(run):

@@ -173,11 +173,15 @@ def _recovery(unit, since):
     return {"systemd": by_systemd(unit, since), "seconds_down": round(time.time() - since, 1)}
 
 
-def kill():
-    """Kill the engine, which is the child of the unit's log filter."""
-    unit, since = live()["unit"], time.time()
+def engine_pid(unit):
+    """The engine is the child of the unit's log filter."""
     (engine,) = run("pgrep", "--parent", show(unit, "MainPID")["MainPID"]).split()
-    os.kill(int(engine), signal.SIGKILL)
+    return int(engine)
+
+
+def kill():
+    unit, since = live()["unit"], time.time()
+    os.kill(engine_pid(unit), signal.SIGKILL)
     return _recovery(unit, since)
 
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from on_host import HERE, live, read, run, show
+from on_host import HERE, engine_pid, live, read, run
 
 HOLLOW, COMMAND = HERE / "hollow", HERE / "command.json"
 READY = "ready to roll"
@@ -33,7 +33,7 @@ def remove_hollow():
 def keep_command():
     """Note how the live engine would run without the shield. Returns the time at which it became ready."""
     release = live()
-    engine = run("pgrep", "--parent", show(release["unit"], "MainPID")["MainPID"])
+    engine = engine_pid(release["unit"])
     python, _shield, *words = Path(f"/proc/{engine}/cmdline").read_text().split("\0")[:-1]
     COMMAND.touch(0o600)
     COMMAND.write_text(

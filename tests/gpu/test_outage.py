@@ -42,7 +42,7 @@ def test_outages(card, record, dummy):
     patched = merge_hash(dummy, {"engine": {"patches": [str(card.folder / "mark.patch")]}})
     record["patch"] = change(card, patched)
     record["new kernels"] = change(card, merge_hash(patched, {"args": {"kv-cache-dtype": "fp8_e5m2"}}))
-    record["warm_starts"] = {name: round(record[name]["down"] / record["warm"]["start"], 2) for name in WARM_STARTS}
+    record["warm_starts"] = {name: record[name]["down"] / record["warm"]["start"] for name in WARM_STARTS}
     assert not {name: found for name, found in record["warm_starts"].items() if found > WARM_STARTS[name]}
 
 

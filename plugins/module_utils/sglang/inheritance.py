@@ -49,8 +49,10 @@ def inherit(order: Order) -> list[str]:
     for variable, folder in order["folders"].items():
         if variable != FLASHINFER and variable not in order["changed"]:
             _copy(Path(folder), Path(os.environ[variable]), order)
-    if FLASHINFER not in order["folders"]:
-        return []
+    return _compile_flashinfer(order) if FLASHINFER in order["folders"] else []
+
+
+def _compile_flashinfer(order: Order) -> list[str]:
     earlier, own = Path(order["folders"][FLASHINFER]), Path(os.environ[FLASHINFER])
     workspaces = list(earlier.glob(".cache/flashinfer/*/*/"))  # one for each version and kind of card
     if FLASHINFER in order["changed"]:

@@ -352,10 +352,12 @@ class ReasoningTrial:
                 takes_unasked = takes_unasked or not mode.switch
             if mode not in closed and (mode.thinking or not rendered):
                 finds += self._gives(name, mode, mode.thinking or f"{start}{THOUGHT}{end}{ANSWER}", THOUGHT)
+        if not finds:
+            return None
         # Some parsers end the reasoning where it only speaks of a call's marker, and the real call is then lost.
         musing = " ".join([THOUGHT, *self.tool_markers])
         lets_muse = any(self._gives(name, mode, f"{start}{musing}{end}{ANSWER}", musing) for mode in self.modes)
-        return (name == guess, finds, not takes_unasked, is_kin, lets_muse) if finds else None
+        return name == guess, finds, not takes_unasked, is_kin, lets_muse
 
     def verdict(self, guess: str | None, tool_parser: str | None) -> Verdict:
         kin = [name for name in self.kind.DetectorMap if _are_kin(name, tool_parser)]

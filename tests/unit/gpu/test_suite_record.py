@@ -21,7 +21,7 @@ from tests.unit.sglang.fit.test_estimate import EARLY, H100, recipe
 
 RECORDED = Path(__file__).parents[2] / "gpu/recorded"
 STAGES, NEWEST = (json.loads((RECORDED / name).read_text())["stages"] for name in ("h100.json", "h200.json"))
-REPLIES = NEWEST["cache"]["replies"]
+on_both_cards = pytest.mark.parametrize("stages", [STAGES, NEWEST], ids=["0.5.11", "0.5.23"])
 # The recipes that ran at full size, each without the flags that SGLang 0.5.11 lacks.
 FULL_SIZE = {
     "qwen3.6-27b-mtp": {},
@@ -33,22 +33,26 @@ def logged(stage, pattern):
     return float(re.search(pattern, "\n".join(STAGES[stage]["sizes"]))[1])
 
 
+@on_both_cards
 @pytest.mark.parametrize("name", REQUESTS)
-def test_the_double_differs_only_where_the_same_version_on_a_cpu_does(name):
+def test_the_double_differs_only_where_the_version_that_it_imitates_does_on_a_cpu(stages, name):
+    replies = stages["cache"]["replies"]
     with double() as (target, _engine):
-        found = differences(ask(name, target.url, target.model, KEY), REPLIES[name])
-    assert set(found) <= set(differences(recorded(name), REPLIES[name]))
+        found = differences(ask(name, target.url, target.model, KEY), replies[name])
+    assert set(found) <= set(differences(recorded(name), replies[name]))
 
 
-def test_the_double_reports_a_hit_in_host_memory_as_sglang_does():
+@on_both_cards
+def test_the_double_reports_a_hit_in_host_memory_as_sglang_does(stages):
+    replies = stages["cache"]["replies"]
     with double() as (target, _engine):
         reply = host_hit(target.url, target.model, KEY)
-    assert differences(reply, REPLIES["host-hit"]) == []
-    for each in (reply, REPLIES["host-hit"]):
+    assert differences(reply, replies["host-hit"]) == []
+    for each in (reply, replies["host-hit"]):
         assert json.loads(each["body"])["sglext"]["cached_tokens_details"]["host"] > 0
 
 
-@pytest.mark.parametrize("stages", [STAGES, NEWEST], ids=["0.5.11", "0.5.23"])
+@on_both_cards
 def test_the_phases_of_a_start_are_named_in_order(stages):
     log = stages["install"]["start_log"]
     phases = [phase for phase, _lines in groupby(phase_in(log[:end]) for end in range(len(log)))]

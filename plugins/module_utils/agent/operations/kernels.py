@@ -38,6 +38,8 @@ def inherit(machine: Machine, inventory: Inventory, candidate: Candidate, before
     earlier = machine.builds.status(machine.layout, before.engine["build"])
     if earlier is None or candidate.build is None or not os.path.isdir(before.caches[0]):
         return []
+    if not any(name_of(pin) in inheritance.LIBRARIES.values() for pin in candidate.build["packages"]):
+        return []
     order = inheritance.Order(
         prefix=questions.ANSWER,
         folders={name: before.process_env[name] for name in inheritance.LIBRARIES if name in before.process_env},
@@ -45,8 +47,6 @@ def inherit(machine: Machine, inventory: Inventory, candidate: Candidate, before
         builds=(earlier["id"], candidate.build_id),
         jobs=max(1, min(machine.compile_jobs(), len(os.sched_getaffinity(0)) // 2)),  # the rest is the live engine's
     )
-    if not any(name_of(pin) in inheritance.LIBRARIES.values() for pin in candidate.build["packages"]):
-        return []
     program = ["-c", programs.source_of(inheritance)]
     question = Question("kernels", program, lambda _flags: order, machine.config.start_timeout, before.caches[:1])
     try:

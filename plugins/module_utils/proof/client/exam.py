@@ -49,7 +49,8 @@ def examine(session: Session, questions: Sequence[Question]) -> list[Case]:
     asked = {case: question for case, question in zip(cases, questions) if case in session.cases}
     session.cases[first:] = asked
     own = [case for case in asked if _is_the_models(case) and case.name not in session.options["waive"]]
-    reasons = {case: _why_demanded(session, asked[case]) or _why_broken(session) for case in own}
+    broken = _why_broken(session)
+    reasons = {case: _why_demanded(session, asked[case]) or broken for case in own}
     if not any(reasons.values()):
         sound = _sound_groups(session, asked, own)
         for case in own:

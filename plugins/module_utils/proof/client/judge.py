@@ -26,7 +26,6 @@ from .reply import Miss, Reply
 
 WRONG_ANSWER = "wrong answer in a well-formed reply"
 _LONGEST_ANSWER = 1500
-CODE_TOKENS = 512  # in which a model that thinks has quoted a code from a short prompt
 # How a model talks to itself, and never to its caller.
 _MUSING = re.compile(
     r"\bthe user(?:'s (?:question|request|query)| (?:\w+ )?(?:ask|want|request|said|says|need|provided|gave))"

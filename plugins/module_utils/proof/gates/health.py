@@ -16,7 +16,7 @@ from ...sglang.testimony import PROMPT_COUNTER
 from ..client import exam
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases
-from ..client.judge import CODE_TOKENS, expect_answer, expect_code, expect_mention
+from ..client.judge import expect_answer, expect_code, expect_mention
 from ..client.options import Option
 from ..client.reply import Miss, status_fault
 from ..client.session import Case, Session, user
@@ -27,6 +27,7 @@ RIVALS = ("London", "Berlin", "Rome", "Madrid", "Lyon", "Marseille")
 _DEFAULT_CONCURRENCY, _MOST_UNDECLARED, _MOST_CONCURRENCY = 4, 32, 512
 _LATECOMERS = 8  # requests that join a batch which is under way
 _ASKED_AGAIN_ALONE = 3
+_BURST_TOKENS = 512  # in which a model that thinks has quoted its code
 _BUSY_SECONDS = 15  # SGLang says 503 at once when it is not ready, and after 20 s when it is in a long prefill
 _COUNTERS = (PROMPT_COUNTER, "vllm:prompt_tokens_total")
 
@@ -86,7 +87,7 @@ def _width(session: Session) -> int:
 def _burst(session: Session, case: Case, width: int, count: int) -> None:
     """Each request carries its own code, so an answer that belongs to a neighbour shows."""
     codes = [str(code) for code in random.sample(range(100000, 1000000), count)]
-    limit = min(session.max_tokens, CODE_TOKENS)
+    limit = min(session.max_tokens, _BURST_TOKENS)
 
     def ask(index: int, with_ids: bool) -> None:
         prompt = f"The winning number is {codes[index]}. What is the winning number? Answer with the number only."
