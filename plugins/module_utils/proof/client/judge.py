@@ -11,7 +11,6 @@ from ...sglang import knobs
 from . import values
 from .claims import gives, mentions
 from .fault import Fault
-from .hygiene import check_finished
 from .markup import (
     AS_TEXT,
     CHECK_REASONING_PARSER,
@@ -71,16 +70,6 @@ def expect_answer(
         raise Fault(f"{answer}, once", text, "the answer repeats in a loop: check the checkpoint and its quantization")
     if not gives(without_designed(boxed(reply.content), reply.markers), answer, tuple(rivals), elsewhere):
         raise Miss(reply, f"only {answer}", text, cause)
-
-
-def expect_code(reply: Reply, code: str) -> None:
-    """For a reply that may be cut, where the question is only whether the model could read a code in its prompt.
-
-    A model may think without end about a trivial question. If its thoughts quote the code, it has read it.
-    """
-    if not (reply.finish == "length" and not reply.content.strip() and mentions(reply.reasoning, code)):
-        check_finished(reply)
-        expect_answer(reply, code)
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import secrets
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -44,7 +46,7 @@ class Case:
     waived: str | None = None  # the reason, where it is not in the gate's options
     step: str = ""  # which of the case's requests is under way
     metrics: dict[str, float] = field(default_factory=dict)
-    exchanges: list[tuple[Mapping[str, Any], Reply]] = field(default_factory=list)
+    exchanges: deque[tuple[Mapping[str, Any], Reply]] = field(default_factory=lambda: deque(maxlen=_KEPT_EXCHANGES))
     started: float = field(default_factory=time.monotonic)
     ended: float | None = None
     key: str = ""  # of a case whose outcome later releases are held to
@@ -91,9 +93,13 @@ class Session:
 
     @cached_property
     def width(self) -> int:
-        """How many cases are asked at once. Another server may have one slot, or a limit on requests."""
+        """How many requests are made at once. Another server may have one slot, or a limit on requests."""
         usual = _MOST_SIDE_BY_SIDE if self.server.is_sglang else 1
         return min(self.target.concurrency or usual, _MOST_SIDE_BY_SIDE)
+
+    @cached_property
+    def _slots(self) -> threading.Semaphore:
+        return threading.Semaphore(self.width)
 
     @property
     def current(self) -> Case:
@@ -142,22 +148,27 @@ class Session:
             return Fault(feature, evidence, f"the server has no {feature}: turn it on, or skip this with the reason")
         return NotApplicable(f"the server has no {feature}")
 
-    def side_by_side(self, case: Case, steps: Mapping[str, Callable[[], None]], width: int) -> None:
-        """Run a case's steps, `width` at a time. Any that fails, fails it. It applies if any step does."""
-        with ThreadPoolExecutor(width) as pool:
-            asked = {name: pool.submit(copy_context().run, step) for name, step in steps.items()}
-        self._in_turn(case, {name: outcome.result for name, outcome in asked.items()})
-
     def in_each_mode(self, case: Case, ask: Callable[[bool], None]) -> None:
         """`ask` is told whether to stream."""
-        self._in_turn(case, {mode: partial(ask, mode == "streamed") for mode in self.options["modes"]})
+        self.side_by_side(case, {mode: partial(ask, mode == "streamed") for mode in self.options["modes"]})
 
-    def _in_turn(self, case: Case, steps: Mapping[str, Callable[[], None]]) -> None:
-        """The model's own mistake in one step must not hide the server's fault in another."""
-        left_out, mistakes = {}, {}
-        for case.step, step in steps.items():
-            try:
+    def side_by_side(self, case: Case, steps: Mapping[str, Callable[[], None]]) -> None:
+        """Run a case's steps at once, since a model that thinks takes long over each. It applies if any step does.
+
+        Any that fails, fails it. The model's own mistake in one step must not hide the server's fault in another.
+        """
+        slots = self._slots
+
+        def take(step: Callable[[], None]) -> None:
+            with slots:
                 step()
+
+        with ThreadPoolExecutor(len(steps)) as pool:
+            outcomes = {name: pool.submit(copy_context().run, take, step) for name, step in steps.items()}
+        left_out, mistakes = {}, {}
+        for case.step, outcome in outcomes.items():
+            try:
+                outcome.result()
             except NotApplicable as reason:
                 left_out[f"{case.name} ({case.step})"] = str(reason)
             except Miss as miss:
@@ -242,7 +253,7 @@ class Session:
     ) -> Reply:
         reply = Reply(started=time.monotonic())
         case = self.current
-        case.exchanges = [*case.exchanges[1 - _KEPT_EXCHANGES :], (body, reply)]
+        case.exchanges.append((body, reply))
         with self.transport.open(path, body) as response:
             if response.status != 200:
                 raise status_fault(path, response.status, response.body())

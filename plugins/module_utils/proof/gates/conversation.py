@@ -12,11 +12,12 @@ from ...sglang import knobs
 from ..client import exam
 from ..client.fault import BadStatus, Fault, NotApplicable
 from ..client.hygiene import check_not_degenerate
-from ..client.judge import expect_code, expect_mention, text_of
+from ..client.judge import expect_mention, text_of
 from ..client.prose import check_words, expect_prose
 from ..client.reply import Miss, read_chat
 from ..client.session import CHAT, SAMPLED, Session, user
 from ..client.stream import ChatStream
+from . import codes
 from .haystack import hide
 
 Steps = dict[str, Callable[[], None]]
@@ -102,14 +103,11 @@ _SHAPES: dict[str, tuple[str, list[dict[str, Any]]]] = {
 
 def _shape(session: Session, number: str, messages: list[dict[str, Any]]) -> None:
     try:
-        reply = session.chat(messages, may_be_cut=True)
+        codes.ask(session, messages, number, partial(expect_mention, cause="the model did not use this message"))
     except BadStatus as fault:
         if messages[0]["role"] == "system" and re.search(r"(?i)system (?:role|messages?).{0,12}not supp", fault.body):
             raise NotApplicable("the chat template has no system role") from None
         raise
-    if reply.finish == "length" and number in reply.reasoning:
-        return
-    expect_mention(reply, number, "the model did not use this message")
 
 
 def _long_reply(session: Session) -> None:
@@ -131,9 +129,9 @@ def _cached_prefix(session: Session) -> None:
     """Each turn of a chat or an agent resumes from a prefix that the engine has seen."""
     sentences = min(_PREFIX_SENTENCES, (session.server.context or 8192) // 30)
     needle = hide(random.Random(0), sentences, 0.5)
-    expect_code(session.chat(user(needle.prompt), may_be_cut=True), needle.code)
+    codes.ask(session, user(needle.prompt), needle.code)
     try:
-        expect_code(session.chat(user(f"{needle.prompt} Thank you."), may_be_cut=True), needle.code)
+        codes.ask(session, user(f"{needle.prompt} Thank you."), needle.code)
     except Miss as miss:
         cause = f"right in a new prompt, and wrong behind the same prefix: try {knobs.NO_PREFIX_CACHE}"
         raise Fault(miss.expected, miss.got, cause) from None
@@ -171,15 +169,12 @@ _OF_THE_ENGINE = ("long-reply", "cached-prefix")  # the router has no part in th
 USUAL = NAMES[:-1]  # many sound chat templates have no developer role, and only some agents send it
 
 
-def run(session: Session, names: Sequence[str], width: int) -> None:
-    """A case's requests go side by side, since a model that thinks takes long over each."""
+def run(session: Session, names: Sequence[str]) -> None:
     own = {case["name"] for case in session.options["cases"]}
     questions = []
     for name in names:
         if name in own or (session.target.routed and name in _OF_THE_ENGINE):
             continue
         expected, steps = _CASES[name]
-        questions.append(
-            exam.Question(name, expected, partial(session.side_by_side, steps=steps(session), width=width))
-        )
+        questions.append(exam.Question(name, expected, partial(session.side_by_side, steps=steps(session))))
     exam.examine(session, questions)

@@ -16,18 +16,17 @@ from ...sglang.testimony import PROMPT_COUNTER
 from ..client import exam
 from ..client.fault import Fault
 from ..client.gate import CASE_NAME, CASE_PROMPT, REQUESTS, Gate, own_cases
-from ..client.judge import expect_answer, expect_code, expect_mention
+from ..client.judge import expect_answer, expect_mention
 from ..client.options import Option
 from ..client.reply import Miss, status_fault
 from ..client.session import Case, Session, user
-from . import conversation, pooling
+from . import codes, conversation, pooling
 
 QUESTION, ANSWER = "What is the capital of France? Answer with one word.", "Paris"
 RIVALS = ("London", "Berlin", "Rome", "Madrid", "Lyon", "Marseille")
 _DEFAULT_CONCURRENCY, _MOST_UNDECLARED, _MOST_CONCURRENCY = 4, 32, 512
 _LATECOMERS = 8  # requests that join a batch which is under way
 _ASKED_AGAIN_ALONE = 3
-_BURST_TOKENS = 512  # in which a model that thinks has quoted its code
 _BUSY_SECONDS = 15  # SGLang says 503 at once when it is not ready, and after 20 s when it is in a long prefill
 _COUNTERS = (PROMPT_COUNTER, "vllm:prompt_tokens_total")
 
@@ -86,19 +85,14 @@ def _width(session: Session) -> int:
 
 def _burst(session: Session, case: Case, width: int, count: int) -> None:
     """Each request carries its own code, so an answer that belongs to a neighbour shows."""
-    codes = [str(code) for code in random.sample(range(100000, 1000000), count)]
-    limit = min(session.max_tokens, _BURST_TOKENS)
-
-    def ask(index: int, with_ids: bool) -> None:
-        prompt = f"The winning number is {codes[index]}. What is the winning number? Answer with the number only."
-        reply = session.chat(user(prompt), index % 2 == 1, may_be_cut=True, with_ids=with_ids, max_tokens=limit)
-        if any(code in reply.content for code in codes if code != codes[index]):
-            raise Fault(codes[index], reply.content, "the answer belongs to another request: batching mixes them up")
-        expect_code(reply, codes[index])
+    numbers = [str(number) for number in random.sample(range(100000, 1000000), count)]
 
     def mistake(index: int, with_ids: bool = False) -> Miss | None:
+        asked = user(
+            f"The winning number is {numbers[index]}. What is the winning number? Answer with the number only."
+        )
         try:
-            ask(index, with_ids)
+            codes.ask(session, asked, numbers[index], neighbours=numbers, stream=index % 2 == 1, with_ids=with_ids)
         except Miss as miss:
             return miss
         return None
@@ -144,7 +138,7 @@ def run(session: Session) -> None:
     burst = partial(send, session, width=width, count=width + min(width, _LATECOMERS))
     exam.examine(session, [exam.Question("burst", f"right answers, {width} at a time", burst)])
     if session.target.kind == "chat":
-        conversation.run(session, conversation.USUAL if options["select"] is None else options["select"], width)
+        conversation.run(session, conversation.USUAL if options["select"] is None else options["select"])
     if options["soak_seconds"]:
         with session.case("soak", f"right answers for {options['soak_seconds']:g} s") as case:
             while time.monotonic() < case.started + options["soak_seconds"]:

@@ -1,6 +1,7 @@
 """Whose fault a wrong answer is, and when the model's own mistake blocks."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -223,31 +224,54 @@ def test_a_bad_file_of_cases_is_refused_with_its_line(text, words):
         read_cases(text, "cases.jsonl")
 
 
-def thinking_without_end(quoted):
+def thinking(write):
     """As SmolLM3 does now and then. Here it is when a winning number first comes, and behind the cached prefix."""
-    seen = set()
+    asked = Counter()
 
     def change(answer, prompt):
         code = answer.content.strip()
-        is_first = code not in seen
-        seen.add(code)
-        if code.isdigit() and is_first == ("winning" in str(prompt)):
-            thoughts = " ".join(f"Is it divisible by {number}?" for number in range(prompt.limit))
-            answer.reasoning, answer.content = f"The number is {quoted(code)}. {thoughts}", ""
+        asked[code, prompt.limit] += 1
+        is_under_load = "winning" in str(prompt) and asked[code, prompt.limit] == 1
+        if code.isdigit() and (is_under_load or "Thank you" in str(prompt)):
+            write(answer, code, " ".join(f"Is it divisible by {number}?" for number in range(prompt.limit)))
 
     return change
 
 
-def test_a_model_that_quotes_its_code_and_then_thinks_without_end_is_no_fault_of_the_server(model_writes):
-    model_writes(thinking_without_end(str))
+def without_end(answer, code, musing):
+    answer.reasoning, answer.content = f"The number is {code}. {musing}", ""
+
+
+def up_to_the_limit(answer, code, _musing):
+    answer.reasoning, answer.content, answer.finish = f"The number is {code}.", code[:3], "length"
+
+
+def slow_to_begin(answer, _code, _musing):
+    answer.reasoning = " ".join(f"Is it divisible by {number}?" for number in range(150))
+
+
+@pytest.mark.parametrize("write", [without_end, up_to_the_limit, slow_to_begin])
+def test_a_model_that_thinks_long_about_its_code_is_no_fault_of_the_server(model_writes, write):
+    model_writes(thinking(write))
     result = run("health", select=["cached-prefix"])
     assert result["status"] == "passed" and not failures(result)
 
 
 def test_thoughts_that_lose_the_code_under_load_or_behind_a_prefix_are_one(model_writes):
-    model_writes(thinking_without_end(lambda code: "unknown"))
+    model_writes(thinking(lambda answer, _code, musing: without_end(answer, "unknown", musing)))
     causes = failures(run("health", select=["cached-prefix"]))
     assert "check batching" in causes["burst"] and "behind the same prefix" in causes["cached-prefix"]
+
+
+def test_a_cut_thought_about_a_neighbours_code_is_one(model_writes):
+    codes = []
+
+    def write(answer, code, musing):
+        codes.append(code)
+        without_end(answer, codes[0], musing)
+
+    model_writes(thinking(write))
+    assert "belongs to another request" in failures(run("health", select=[]))["burst"]
 
 
 @pytest.mark.parametrize(("when_sampled_too", "status"), [(False, "passed"), (True, "failed")])

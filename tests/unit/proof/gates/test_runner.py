@@ -45,7 +45,7 @@ def test_no_server_is_a_failure_and_no_exception(gate):
 
 def test_a_failed_request_is_not_sent_again():
     with double("server_error") as (target, engine):
-        run_gate("tool_calls", target, {"select": ["auto"]})
+        run_gate("tool_calls", target, {"select": ["auto"], "modes": ["plain"]})
     assert engine.counts["requests"] == 1
 
 
