@@ -25,7 +25,7 @@ def benchmark(bodies, concurrency):
         env = {**release["process_env"], "HOME": folder, "OPENAI_API_KEY": release["key"], "HF_HUB_OFFLINE": "1"}
         words = ["--backend", "sglang-oai-chat", "--disable-tqdm", "--flush-cache", "--output-file", str(output)]
         words += ["--base-url", f"http://127.0.0.1:{release['port']}", "--served-model-name", release["served_name"]]
-        words += ["--model", release["checkpoints"]["model"]["path"]]
+        words += [f"--{name}={release['checkpoints']['model']['path']}" for name in ("model", "tokenizer")]
         words += ["--dataset-name", "openai", "--dataset-path", str(prompts)]
         # Its clock also covers a call to /server_info, so a run has to be long.
         counts = [min(len(bodies), max(10, 6 * callers)) for callers in concurrency]
