@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import kernels
 
 (PACKAGES,) = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1].glob("lib/*/site-packages")
-DEEP_GEMM, SAMPLER = (f"{name.replace('.', '/')}.py" for name in (kernels.DEEP_GEMM, kernels.SAMPLER))
+DEEP_GEMM = f"{kernels.DEEP_GEMM.replace('.', '/')}.py"
 COMPILING = "deep_gemm/include/deep_jit/backend/cuda/backend.hpp"
 
 
@@ -22,11 +22,6 @@ COMPILING = "deep_gemm/include/deep_jit/backend/cuda/backend.hpp"
         ("deep_gemm/__init__.py", "importfind_cuda_home"),
         (COMPILING, 'source_path.string(),"--cubin","--output-file",cubin_path.string(),};'),
         (COMPILING, '("JIT_NVCC_COMPILER")'),
-        (SAMPLER, "defcreate_sampler("),
-        (SAMPLER, "get_exec().kernel.sampling_backend"),
-        ("flashinfer/jit/sampling.py", "defgen_sampling_module()"),
-        ("flashinfer/jit/core.py", "defis_aot(self)"),
-        ("flashinfer/jit/core.py", "need_lock:bool=False"),
     ],
 )
 def test_the_library_has_it(path, text):

@@ -10,6 +10,7 @@ import json
 import os
 import runpy
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -49,14 +50,14 @@ sys.meta_path.insert(0, NoKernels())
 answers = {}
 for name, case in cases.items():
     with mock.patch.dict(os.environ, {**case["env"], "CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}):
-        answers[name] = questions["check"](case["argv"])
+        answers[name] = questions["check"](case["argv"], Path(sys.argv[1]).with_name("foresight.py").read_text())
 
 parser = argparse.ArgumentParser()
 sys.modules["sglang.srt.server_args"].ServerArgs.add_cli_args(parser)
 fields = {flag[2:]: action.dest for flag, action in parser._option_string_actions.items()}
 parsed = {}
 for name, case in cases.items():
-    if answers[name] == questions["PASSED"]:
+    if answers[name].startswith(questions["PASSED"]):
         values = vars(parser.parse_args(case["argv"]))
         parsed[name] = {flag: values.get(field) for flag, field in fields.items()}
 try:

@@ -69,9 +69,18 @@ def test_the_shipped_description_is_that_of_the_real_build(real):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_passes_sglang_s_own_checks_and_is_read_as_it_is_meant(real, recipe):
-    assert real["answers"][recipe] == questions.PASSED
+    assert real["answers"][recipe].startswith(questions.PASSED)
     args = service(recipe)["args"]
     assert {flag: real["parsed"][recipe][flag] for flag in args} == args
+
+
+def test_the_modules_that_an_h200_compiled_for_the_example_are_foreseen(real):
+    attention = (
+        "batch_prefill_with_kv_cache_dtype_q_bf16_dtype_kv_e4m3_dtype_o_bf16_dtype_idx_i32_head_dim_qk_256_"
+        "head_dim_vo_256_posenc_0_use_swa_False_use_logits_cap_False_f16qk_False_kv_stride_equal"
+    )
+    modules = json.loads(real["answers"]["qwen3.8-27b-fp8"].partition(" ")[2])
+    assert [Path(each).name for each in modules] == ["sampling", attention]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import json
 import os
 import sys
 import traceback
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -105,8 +106,8 @@ class _Ended(BaseException):
     """Ends the check with an answer. SGLang catches Exception in many places, and would carry on."""
 
 
-def check(argv: list[str]) -> str:
-    """Do what a start does before it opens a port or loads a weight."""
+def check(argv: list[str], foresight: str = "") -> str:
+    """Do what a start does before it opens a port or loads a weight. A pass is followed by what foresight.py finds."""
     try:
         if os.environ.get("CUDA_VISIBLE_DEVICES") and (cuda := _optional("torch", "cuda", None)):
             keep_off_the_cards(cuda)
@@ -123,6 +124,10 @@ def check(argv: list[str]) -> str:
         if _is_refusal(error, place):
             return f"{REFUSED} {str(error) or place.line}"
         return f"{UNASKED} {type(error).__name__} in {place.filename}: {error}"
+    with suppress(Exception, _Ended):
+        program: dict[str, Any] = {}
+        exec(foresight, program)
+        return f"{PASSED} {json.dumps(program['lay_out'](server_args))}"
     return PASSED
 
 
@@ -187,12 +192,12 @@ def answer_in(output: str) -> str | None:
     return answers[-1] if answers else None
 
 
-def main(question: str) -> None:
-    answer = json.dumps(describe()) if question == "describe" else check(json.load(sys.stdin))
+def main(question: str, *more: str) -> None:
+    answer = json.dumps(describe()) if question == "describe" else check(json.load(sys.stdin), *more)
     sys.stdout.write(f"\n{ANSWER}{' '.join(answer.split())}\n")
     sys.stdout.flush()
     os._exit(0)  # whatever threads SGLang has started
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -10,6 +10,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 from ...base.errors import HearthError
 from ...base.system.secrets import hide
@@ -22,17 +23,22 @@ from ...provision.preflight.checks import excuse
 from ...serving.release.binding import Binding, Candidate
 from ...serving.release.difference import differences, settings
 from ...serving.reports import advice
-from ...sglang import parser_trial, programs, questions
+from ...sglang import foresight, parser_trial, programs, questions
 from ...sglang.flags import to_argv
 from .in_sandbox import Question, answer
 
 AT_ONCE = 4  # each takes a gigabyte or so of the host's memory
 
 
+class Checked(NamedTuple):
+    warnings: list[str]  # one for each release that could not be judged
+    modules: dict[str, list[str]]  # FlashInfer's, which each release will need and its build has not compiled
+
+
 def check(
     machine: Machine, inventory: Inventory, binding: Binding, candidates: list[Candidate], unadvised: list[Candidate]
-) -> list[str]:
-    """Raises HearthError with every refusal. Returns a warning for each release that could not be judged."""
+) -> Checked:
+    """Raises HearthError with every refusal."""
     if known := _known_mistakes(binding, candidates):  # for which we have better advice than SGLang's parser has
         raise _refusal(known)
     cards = sorted({gpu["name"] for gpu in binding.facts["gpus"]})
@@ -43,7 +49,7 @@ def check(
         advised = pool.map(partial(_take_advice, machine, inventory, cards), once.values())
         answers = list(pool.map(partial(_verdict, machine, inventory), candidates))
         list(advised)
-    refusals, warnings = [], []
+    refusals, warnings, modules = [], [], {}
     for candidate, reply in zip(candidates, answers):
         verdict, _space, reason = reply.partition(" ")
         name, version = _label(binding, candidate), candidate.build["version"] if candidate.build else ""
@@ -51,10 +57,12 @@ def check(
             refusals.append(error("engine-checks", f"{name}: SGLang {version} says: {reason.rstrip('.')}."))
         elif verdict != questions.PASSED:
             warnings.append(f"WARNING: {name}: SGLang's own checks could not be run, and the run goes on. {reason}")
+        elif reason:
+            modules[candidate.identity.id] = json.loads(reason)
     findings = excuse(refusals, machine.config.ignore)
     if stopping := sorted({each["message"] for each in findings if each["level"] == "error"}):
         raise _refusal(stopping)
-    return [*warnings, *(f"WARNING: {each['message']}" for each in findings)]
+    return Checked([*warnings, *(f"WARNING: {each['message']}" for each in findings)], modules)
 
 
 def _label(binding: Binding, candidate: Candidate) -> str:
@@ -94,12 +102,14 @@ def news(before: Binding, after: Binding) -> list[str]:
 
 def _verdict(machine: Machine, inventory: Inventory, candidate: Candidate) -> str:
     """As questions.check gives it."""
-    question = Question("checks", ["-c", programs.source_of(questions), "check"], to_argv)
+    question = Question(
+        "checks", ["-c", programs.source_of(questions), "check", programs.source_of(foresight)], to_argv
+    )
     try:
         verdict, _space, reason = answer(machine, inventory, candidate, question).partition(" ")
     except HearthError as failure:
         verdict, reason = questions.UNASKED, str(failure)
-    return f"{verdict} {hide(reason, candidate.identity.secrets['texts'])}"
+    return f"{verdict} {reason if verdict == questions.PASSED else hide(reason, candidate.identity.secrets['texts'])}"
 
 
 def _take_advice(machine: Machine, inventory: Inventory, cards: list[str], candidate: Candidate) -> None:

@@ -247,13 +247,11 @@ def _check(machine: Machine, job: CheckJob, order: _Order, progress: Progress) -
     unproven = _unproven(machine, binding)
     unadvised = _unadvised(inventory, binding, unproven)
     progress("running SGLang's own checks" if unproven else "trying SGLang's parsers")
-    warnings = engine_checks.check(machine, inventory, binding, unproven, unadvised)
+    warnings, modules = engine_checks.check(machine, inventory, binding, unproven, unadvised)
     verdict = "nothing is refused" if warnings or not unproven else "SGLang's own checks passed"
     if unadvised:
         warnings += engine_checks.news(binding, _bind(machine, inventory))
-    for candidate, before in kernels.heirs(machine, unproven):
-        progress(f"preparing the kernels of {candidate.service['name']} for its new build")
-        warnings += kernels.inherit(machine, inventory, candidate, before)
+    warnings += kernels.prepare(machine, inventory, binding, unproven, modules, progress)
     return JobStatus(verdict=verdict, lines=warnings)
 
 

@@ -55,7 +55,6 @@ def install(policy_file: Path) -> Policy:
     changes: dict[str, Change] = {
         media.MODULE: partial(_guard_media, policy),
         kernels.DEEP_GEMM: kernels.hasten_deep_gemm,
-        kernels.SAMPLER: kernels.hasten_sampler,
     }
     if policy["across_hosts"]:
         changes[ranks.MODULE] = ranks.guard

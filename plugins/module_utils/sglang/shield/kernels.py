@@ -1,26 +1,22 @@
-"""Has an engine compile side by side what SGLang would compile one kernel after another.
+"""Has an engine compile side by side the kernels of DeepGEMM, which SGLang would compile one after another.
 
-Each library still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
+DeepGEMM still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
 code has moved, nothing is changed, and the start is only slower.
 """
 
 from __future__ import annotations
 
-import importlib
 import os
 import subprocess
 import tempfile
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 DEEP_GEMM = "sglang.srt.layers.deep_gemm_wrapper.compile_utils"
-SAMPLER = "sglang.srt.layers.sampler"
 
 # SGLang multiplies once for every number of rows. DeepGEMM's choice of kernel changes only from tile to tile.
 TILE, FEW_ROWS = 16, 256
@@ -104,24 +100,3 @@ def _compile(order: Path) -> None:
     done = subprocess.run(words, cwd=order, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     if done.returncode == 0:
         (order / "done").write_bytes(done.stdout)
-
-
-def hasten_sampler(module: Any) -> None:
-    """FlashInfer's sampler takes minutes, and would begin only with the first request that has `top_p`."""
-    if hasattr(module, "create_sampler"):
-        module.create_sampler = partial(_create_sampler, module, module.create_sampler)
-
-
-def _create_sampler(module: Any, create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with suppress(AttributeError, ImportError):
-        if module.get_exec().kernel.sampling_backend == "flashinfer":
-            spec = importlib.import_module("flashinfer.jit.sampling").gen_sampling_module()
-            if not spec.is_aot:
-                threading.Thread(target=_build, args=(spec,), daemon=True).start()
-    return create(*args, **kwargs)
-
-
-def _build(spec: Any) -> None:
-    """Under FlashInfer's lock, for which the first request waits. That request also reports any failure."""
-    with suppress(Exception):
-        spec.build(need_lock=True)

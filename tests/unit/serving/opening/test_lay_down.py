@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.machine import servers
-from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import engine_checks, jobs
+from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import engine_checks, jobs, kernels
 from ansible_collections.hearth.sglang.plugins.module_utils.base.errors import HearthError
 from ansible_collections.hearth.sglang.plugins.module_utils.model.build import Integrity
 from ansible_collections.hearth.sglang.plugins.module_utils.model.machine import Server
@@ -159,6 +159,24 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
         engine_checks.check(machine, asked, binding, binding.candidates[1:], [])
 
 
+@pytest.mark.parametrize(("serves", "compilers"), [(True, 4), (False, 8)])
+def test_foreseen_modules_are_compiled_once_and_awaited_only_for_callers(machine, monkeypatch, serves, compilers):
+    asked, questions = asking(args={"page-size": 1}), []
+    asked["wanted"]["services"] += asking(args={"page-size": 2})["wanted"]["services"]
+    binding = Proposal(machine, "r", asked, FACTS, None).binding
+    monkeypatch.setattr(engine_checks, "answer", lambda *_: 'passed ["/jit/sampling"]')
+    monkeypatch.setattr(kernels, "answer", lambda *given: questions.append(given[-1]) or '["sampling"]' * serves)
+    monkeypatch.setattr(kernels, "started", lambda _generation: serves)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _pid: range(8))
+    machine.compile_jobs = lambda: 16
+    modules = engine_checks.check(machine, asked, binding, binding.candidates, []).modules
+    warnings = kernels.prepare(machine, asked, binding, binding.candidates, modules, print)
+    (question,) = questions
+    order = question.given({})
+    assert (question.awaited, order["modules"], order["jobs"]) == (serves, ["/jit/sampling"], compilers)
+    assert ["FlashInfer's sampling did not compile" in each for each in warnings] == [True] * serves
+
+
 def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkeypatch):
     verdict = {
         "chosen": "qwen",
@@ -174,7 +192,7 @@ def test_the_job_keeps_the_build_s_advice_and_says_what_it_chose(machine, monkey
 
     monkeypatch.setattr(engine_checks.asking, "keep_advice", keep)
     before = Proposal(machine, "r", ASKED, FACTS, None).binding
-    assert engine_checks.check(machine, ASKED, before, before.candidates, before.candidates) == []
+    assert engine_checks.check(machine, ASKED, before, before.candidates, before.candidates) == ([], {})
     after = Proposal(machine, "r", ASKED, FACTS, None).binding
     assert engine_checks.news(before, after) == manual.sample("docs/guides/serve.md").splitlines()
     assert after.candidates[0].identity.args["tool-call-parser"] == "qwen"

@@ -99,32 +99,3 @@ def test_another_deep_gemm_is_left_alone(shielded):
         print(os.environ.get("DG_JIT_NVCC_COMPILER"))
     """
     assert shielded.run(program, env={"DG_JIT_CACHE_DIR": "/nowhere"}) == ("None\n", 0)
-
-
-@pytest.mark.parametrize(
-    ("backend", "ready_made", "compiles"), [("flashinfer", 0, 1), ("flashinfer", 1, 0), ("pytorch", 0, 0)]
-)
-def test_the_sampler_is_compiled_while_the_start_goes_on(shielded, backend, ready_made, compiles):
-    sampler = f"""
-        from types import SimpleNamespace
-        def get_exec(): return SimpleNamespace(kernel=SimpleNamespace(sampling_backend={backend!r}))
-        def create_sampler(): return "a sampler"
-    """
-    generator = f"""
-        import threading
-        started = threading.Event()
-        class gen_sampling_module:
-            is_aot = {ready_made}
-            def build(self, need_lock): started.wait(), print("compiled, with the lock:", need_lock)
-    """
-    program = """
-        import threading
-        from flashinfer.jit.sampling import started
-        from sglang.srt.layers.sampler import create_sampler
-        print(create_sampler())
-        started.set()
-        [thread.join() for thread in threading.enumerate()[1:]]
-    """
-    shielded.write("sglang/srt/layers/sampler.py", sampler)
-    shielded.write("flashinfer/jit/sampling.py", generator)
-    assert shielded.run(program) == ("a sampler\n" + compiles * "compiled, with the lock: True\n", 0)

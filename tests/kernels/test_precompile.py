@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.launch import launch
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.cuda import wheels
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang import inheritance, programs
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import foresight, precompile, programs
 
 ENVIRONMENT = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1]
 FIRST = "a" * 12
@@ -49,10 +49,13 @@ class Build:
     def kernels(self):
         return self.run(Path(__file__).with_name("compile.py"))
 
-    def inherit(self, earlier, changed=()):
-        folders = {variable: earlier.process["env"][variable] for variable in inheritance.LIBRARIES}
-        order = inheritance.Order(prefix="", folders=folders, changed=changed, builds=(earlier.name, self.name), jobs=2)
-        assert self.run("-c", programs.source_of(inheritance), given=json.dumps(order)) == []
+    def precompile(self, modules=(), estate=None):
+        order = precompile.Order(prefix="", modules=modules, estate=estate, jobs=2)
+        assert self.run("-c", programs.source_of(precompile), given=json.dumps(order)) == []
+
+    def inherit(self, earlier):
+        folders = {variable: earlier.process["env"][variable] for variable in precompile.LIBRARIES}
+        self.precompile(estate=precompile.Estate(folders=folders, builds=(earlier.name, self.name)))
 
     def patch(self, path, line):
         (file,) = self.folder.glob(f"lib/*/site-packages/{path}")
@@ -89,13 +92,14 @@ def test_a_changed_source_reaches_the_kernel(root, first):
         assert f"patched_{name}".encode() in Path(kernels[library][1]).read_bytes()
 
 
-def test_another_flashinfer_s_sampler_is_ready_for_the_engine(root):
-    earlier, later = Build(root, "d" * 12), Build(root, "e" * 12)
-    module = Path(earlier.process["env"][inheritance.FLASHINFER], ".cache/flashinfer/0.6.8/90a/cached_ops/sampling")
-    module.mkdir(parents=True)
-    (module / "sampling.so").touch()
-    later.inherit(earlier, list(inheritance.LIBRARIES))
+def test_a_sampler_that_was_foreseen_is_ready_for_the_engine(root):
+    build = Build(root, "d" * 12)
+    settings = {"sampling_backend": "flashinfer", "is_embedding": False, "attention_backend": "fa3"}
+    settings.update(prefill_attention_backend=None, decode_attention_backend=None)
+    asking = f"import json, types; print(json.dumps(lay_out(types.SimpleNamespace(**{settings}))))"
+    build.precompile(build.run("-c", programs.source_of(foresight) + asking))
     assert "sampling.cu" in (root / "calls").read_text()
+    assert build.run("-c", programs.source_of(foresight) + asking) == []
     (root / "calls").write_text("")
-    later.run("-c", "from flashinfer.jit.sampling import gen_sampling_module as make; make().build(); print(0)")
+    build.run("-c", "from flashinfer.jit.sampling import gen_sampling_module as make; make().build(); print(0)")
     assert " -c " not in (root / "calls").read_text()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import kernels
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang import inheritance
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import precompile
 
 OLD, NEW = "a" * 12, "b" * 12
 TRITON = "TRITON_CACHE_DIR"
@@ -23,11 +23,10 @@ def files(folder):
 
 @pytest.fixture
 def inherit(tmp_path, monkeypatch):
-    def inherit(variable, changed=()):
+    def inherit(variable):
         monkeypatch.setenv(variable, str(tmp_path / NEW))
-        folders = {variable: str(tmp_path / OLD)}
-        order = inheritance.Order(prefix="", folders=folders, changed=changed, builds=(OLD, NEW), jobs=2)
-        return inheritance.inherit(order)
+        estate = precompile.Estate(folders={variable: str(tmp_path / OLD)}, builds=(OLD, NEW))
+        return precompile.precompile(precompile.Order(prefix="", modules=[], estate=estate, jobs=2))
 
     return inherit
 
@@ -72,35 +71,12 @@ def test_flashinfer_s_modules_come_from_the_new_sources_and_a_failure_is_named(t
             write(module / f"{name}.so", "stale")
         if name != "broken":
             write(tmp_path / "builds" / NEW / source.name, "patched")
-    assert inherit(inheritance.FLASHINFER) == ["broken"]
+    assert inherit(precompile.FLASHINFER) == ["broken"]
     built = {path.name: path.read_text() for path in (tmp_path / NEW).rglob("*.so")}
     assert built == {"good.so": "patched"}
 
 
-def test_a_library_of_another_version_inherits_nothing(tmp_path, inherit):
+def test_a_library_of_another_version_inherits_nothing():
     earlier = {"packages": ["flashinfer-python==0.7.2", "triton==3.8.0"]}
     later = {"packages": ["flashinfer-python==0.7.2", "triton==3.8.1"]}
-    changed = kernels.changed_libraries(earlier, later)
-    assert TRITON in changed and inheritance.FLASHINFER not in changed
-    write(tmp_path / OLD / "one/fill.cubin")
-    assert inherit(TRITON, changed) == [] and files(tmp_path / NEW) == {}
-
-
-@pytest.mark.parametrize(("cards", "told"), [("90a", "9.0a"), ("89_120f", "8.9 12.0f")])
-def test_another_flashinfer_compiles_its_own_sampler_and_sees_no_card(tmp_path, inherit, monkeypatch, cards, told):
-    generator = f"""if True:
-        import os, pathlib
-        class gen_sampling_module:
-            is_aot = False
-            def build(self, need_lock):
-                seen = [os.environ[name] for name in ("FLASHINFER_CUDA_ARCH_LIST", "CUDA_VISIBLE_DEVICES")]
-                pathlib.Path("{tmp_path}/seen").write_text(repr(seen))
-    """
-    write(tmp_path / "site/flashinfer/jit/sampling.py", generator)
-    changed = [inheritance.FLASHINFER]
-    assert inherit(inheritance.FLASHINFER, changed) == []  # the service has never sampled with it
-    write(tmp_path / OLD / ".cache/flashinfer/0.7.1" / cards / "cached_ops/sampling/sampling.so")
-    assert inherit(inheritance.FLASHINFER, changed) == ["sampling"]
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    assert inherit(inheritance.FLASHINFER, changed) == []
-    assert (tmp_path / "seen").read_text() == repr([told, ""]) and files(tmp_path / NEW) == {}
+    assert kernels.unchanged_libraries(earlier, later) == [precompile.FLASHINFER]

@@ -1,9 +1,8 @@
-"""How a new build takes over an earlier one's kernels, as a program for its interpreter. It imports nothing of ours.
+"""How a build gets kernels before its engine starts, as a program for its interpreter. It imports nothing of ours.
 
 It needs no GPU, and never decides that a kernel is still good. Triton, DeepGEMM and SGLang name a kernel after its
 sources, flags and compiler, so a copy that no longer fits is never found. FlashInfer leaves that to ninja, which goes
 by paths. So its modules are compiled again from the new build's sources, and the engine's own ninja judges them.
-Another version of FlashInfer compiles otherwise. It is asked for its sampler, which takes longest and fits any model.
 """
 
 from __future__ import annotations
@@ -11,7 +10,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -29,54 +27,47 @@ LIBRARIES = {
     FLASHINFER: "flashinfer-python",
 }
 _UNFINISHED = shutil.ignore_patterns("tmp", "tmp.pid_*", ".staging-*", "locks")  # the earlier build may be compiling
-_SAMPLER = """
-from flashinfer.jit.sampling import gen_sampling_module
-module = gen_sampling_module()
-module.is_aot or module.build(need_lock=True)
-"""
+
+
+class Estate(TypedDict):
+    """What an earlier build leaves to this one."""
+
+    folders: dict[str, str]  # those variables, as it had them, for the libraries whose version stays
+    builds: tuple[str, str]  # its id and this one's, which are all that their paths differ in
 
 
 class Order(TypedDict):
     prefix: str  # of the line with the answer
-    folders: dict[str, str]  # those variables, as the earlier build had them
-    changed: list[str]  # those whose library has another version now
-    builds: tuple[str, str]  # the earlier build's id and this one's, which are all that their paths differ in
+    modules: list[str]  # folders in which FlashInfer has written down how to compile one
+    estate: Estate | None
     jobs: int  # how many compilers may run at once
 
 
-def inherit(order: Order) -> list[str]:
+def precompile(order: Order) -> list[str]:
     """Returns the modules of FlashInfer that did not compile."""
-    for variable, folder in order["folders"].items():
-        if variable != FLASHINFER and variable not in order["changed"]:
-            _copy(Path(folder), Path(os.environ[variable]), order)
-    return _compile_flashinfer(order) if FLASHINFER in order["folders"] else []
-
-
-def _compile_flashinfer(order: Order) -> list[str]:
-    earlier, own = Path(order["folders"][FLASHINFER]), Path(os.environ[FLASHINFER])
-    workspaces = list(earlier.glob(".cache/flashinfer/*/*/"))  # one for each version and kind of card
-    if FLASHINFER in order["changed"]:
-        sampling = [each.name for each in workspaces if each.joinpath("cached_ops/sampling/sampling.so").exists()]
-        return ["sampling" for cards in sampling if not _compile_sampler(cards, order["jobs"])]
-    modules = []
-    for workspace in workspaces:
-        modules += _lay_out(workspace, own / workspace.relative_to(earlier), order)
+    modules = [*map(Path, order["modules"]), *(_inherit(order["estate"]) if order["estate"] else ())]
     side_by_side = max(1, min(order["jobs"], len(modules)))
     with ThreadPoolExecutor(side_by_side) as pool:
         built = list(pool.map(lambda module: _compile(module, order["jobs"] // side_by_side), modules))
     return [module.name for module, is_built in zip(modules, built) if not is_built]
 
 
-def _compile_sampler(cards: str, jobs: int) -> bool:
-    """`cards` is a workspace's name, such as 90a. FlashInfer is told them, so that it need not touch one."""
-    kinds = re.sub(r"(\d+)(\d)", r"\1.\2", cards).replace("_", " ")
-    env = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "FLASHINFER_CUDA_ARCH_LIST": kinds, "MAX_JOBS": str(jobs)}
-    return subprocess.run([sys.executable, "-c", _SAMPLER], env=env, check=False).returncode == 0
+def _inherit(estate: Estate) -> list[Path]:
+    """Returns FlashInfer's modules, which are yet to be compiled."""
+    modules = []
+    for variable, folder in estate["folders"].items():
+        earlier, own = Path(folder), Path(os.environ[variable])
+        if variable != FLASHINFER:
+            _copy(earlier, own, estate["builds"])
+            continue
+        for workspace in earlier.glob(".cache/flashinfer/*/*/"):  # one for each version and kind of card
+            modules += _lay_out(workspace, own / workspace.relative_to(earlier), estate["builds"])
+    return modules
 
 
-def _lay_out(earlier: Path, own: Path, order: Order) -> list[Path]:
+def _lay_out(earlier: Path, own: Path, builds: tuple[str, str]) -> list[Path]:
     """Copy how each finished module was compiled, and nothing that was compiled. Returns the modules' new folders."""
-    _copy(earlier / "generated", own / "generated", order)
+    _copy(earlier / "generated", own / "generated", builds)
     modules = []
     for recipe in sorted(earlier.glob("cached_ops/*/build.ninja")):
         name = recipe.parent.name
@@ -84,7 +75,7 @@ def _lay_out(earlier: Path, own: Path, order: Order) -> list[Path]:
             module = own / "cached_ops" / name
             module.mkdir(parents=True, exist_ok=True)
             if not (module / recipe.name).exists():
-                (module / recipe.name).write_text(recipe.read_text().replace(*order["builds"]))
+                (module / recipe.name).write_text(recipe.read_text().replace(*builds))
             modules.append(module)
     return modules
 
@@ -98,7 +89,7 @@ def _compile(module: Path, jobs: int) -> bool:
         return subprocess.run(["ninja", "--quiet", "-C", module, f"-j{jobs}"], check=False).returncode == 0
 
 
-def _copy(earlier: Path, own: Path, order: Order) -> None:
+def _copy(earlier: Path, own: Path, builds: tuple[str, str]) -> None:
     """Add what `own` lacks. The libraries trust what they find, so each entry appears whole, also after a power cut."""
     if not earlier.is_dir():
         return
@@ -106,7 +97,7 @@ def _copy(earlier: Path, own: Path, order: Order) -> None:
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=own) as staging:
         copied = Path(shutil.copytree(earlier, Path(staging, "copy"), symlinks=True, ignore=_UNFINISHED))
         for group in copied.glob("*/__grp__*.json"):  # Triton lists a kernel's files by their whole paths
-            group.write_text(group.read_text().replace(*order["builds"]))
+            group.write_text(group.read_text().replace(*builds))
         subprocess.run(["sync", "--file-system", staging], check=True)
         _move_missing(copied, own)
 
@@ -123,4 +114,4 @@ def _move_missing(source: Path, target: Path) -> None:
 if __name__ == "__main__":
     os.nice(19)
     given: Order = json.load(sys.stdin)
-    sys.stdout.write(f"\n{given['prefix']}{json.dumps(inherit(given))}\n")
+    sys.stdout.write(f"\n{given['prefix']}{json.dumps(precompile(given))}\n")
