@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from on_host import HERE, engine_pid, live, read, run
+from on_host_adapters import through_router
 
 HOLLOW, COMMAND = HERE / "hollow", HERE / "command.json"
 READY = "ready to roll"
@@ -28,6 +29,35 @@ def make_hollow(small_files, size):
 
 def remove_hollow():
     shutil.rmtree(HOLLOW)
+
+
+def _sample(alias, gpu):
+    """One reply's speed and the card's memory in use, or None once callers are refused."""
+    body, began = {"model": alias, "messages": [{"role": "user", "content": "Hello."}]}, time.monotonic()
+    status, reply = through_router("/v1/chat/completions", {**body, "max_tokens": 256, "ignore_eos": True})
+    if status != 200:
+        return None
+    speed = reply["usage"]["completion_tokens"] / (time.monotonic() - began)
+    used = run("nvidia-smi", f"--id={gpu}", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
+    return {"tok_s": round(speed, 1), "mib": int(used)}
+
+
+def samples_alone(alias):
+    return [_sample(alias, live()["gpus"][0]) for _ in range(6)][1:]
+
+
+def samples_beside_the_compiler(alias):
+    """Those that began and ended while ninja ran, up to the outage."""
+    release, samples, was_compiling = live(), [], False
+    give_up = time.monotonic() + 1800
+    while time.monotonic() < give_up and (sample := _sample(alias, release["gpus"][0])):
+        is_compiling = subprocess.run(["pgrep", "--exact", "ninja"], capture_output=True, check=False).returncode == 0
+        if was_compiling and is_compiling:
+            samples.append(sample)
+        elif was_compiling:
+            break
+        was_compiling = is_compiling
+    return samples
 
 
 def keep_command():

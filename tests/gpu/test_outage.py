@@ -1,5 +1,8 @@
 """What compiling costs the example's service, at full size with dummy weights, on one card."""
 
+from concurrent.futures import ThreadPoolExecutor
+from statistics import mean
+
 import pytest
 from ansible.utils.vars import merge_hash
 
@@ -21,9 +24,12 @@ def dummy(card):
     card.ask("remove_hollow")
 
 
-def change(card, service):
+def change(card, service, meanwhile=lambda: None):
     """Its steps, and the seconds from the end of the old release's requests until the new one is ready."""
-    card.want(service).run("site")
+    with ThreadPoolExecutor() as pool:
+        changing = pool.submit(card.want(service).run, "site")
+        meanwhile()
+        changing.result()
     steps = card.ask("standby", "promotion")["steps"]
     verbs = [step["title"].split()[0] for step in steps]
     start = verbs.index("Start")
@@ -41,9 +47,17 @@ def test_outages(card, record, dummy):
     (card.folder / "mark.patch").write_text(PATCH)
     patched = merge_hash(dummy, {"engine": {"patches": [str(card.folder / "mark.patch")]}})
     record["patch"] = change(card, patched)
-    record["new kernels"] = change(card, merge_hash(patched, {"args": {"kv-cache-dtype": "fp8_e5m2"}}))
+    other, alias = merge_hash(patched, {"args": {"kv-cache-dtype": "fp8_e5m2"}}), dummy["aliases"][0]
+    record["alone"] = card.ask("samples_alone", alias)
+    record["new kernels"] = change(
+        card, other, lambda: record.update(beside=card.ask("samples_beside_the_compiler", alias))
+    )
     record["warm_starts"] = {name: record[name]["down"] / record["warm"]["start"] for name in WARM_STARTS}
     assert not {name: found for name, found in record["warm_starts"].items() if found > WARM_STARTS[name]}
+    alone, beside = record["alone"], record["beside"]
+    assert beside, "Nothing was compiled while the old release served."
+    assert mean(each["tok_s"] for each in beside) >= 0.9 * mean(each["tok_s"] for each in alone)
+    assert max(each["mib"] for each in beside) <= max(each["mib"] for each in alone)
 
 
 def test_first_start(card, record, stages, dummy):

@@ -30,9 +30,9 @@ def lay_out(server_args: Any) -> list[str]:
             missing.append(str(module.ninja_path.parent))
         raise _Asked
 
-    import_module("flashinfer.jit.core").JitSpec.build_and_load = note
     with suppress(AttributeError, ImportError, TypeError):  # another version: what is found so far still helps
         for call in _calls(server_args):
+            sys.modules["flashinfer.jit.core"].JitSpec.build_and_load = note
             with suppress(_Asked):
                 call()
     return list(dict.fromkeys(missing))
@@ -51,7 +51,7 @@ def _calls(server_args: Any) -> Iterator[Callable[[], Any]]:
 
 def _attention(server_args: Any, settings: Any, prefill: str, decode: str) -> Iterator[Callable[[], Any]]:
     """As SGLang's FlashInferAttnBackend plans them."""
-    torch, flashinfer = sys.modules["torch"], sys.modules["flashinfer"]
+    torch, flashinfer = import_module("torch"), import_module("flashinfer")
     config = getattr(server_args, "_model_config", None) or server_args.get_model_config()
     if config.attention_arch.name != "MHA":
         return

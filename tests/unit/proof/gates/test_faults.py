@@ -304,6 +304,23 @@ def test_cache_without_a_usable_host_tier_is_not_exercised(flag):
     assert "not exercised" in result["msg"]
 
 
+@pytest.mark.parametrize(("cases", "declared"), [(["auto"], 2), (["auto", "required", "integers"], 3)])
+def test_a_case_s_modes_go_side_by_side_within_the_declared_concurrency(monkeypatch, cases, declared):
+    under_way, most, exchange = [], [], Session.exchange
+
+    def counting(*given):
+        under_way.append(None)
+        most.append(len(under_way))
+        reply = exchange(*given)
+        under_way.pop()
+        return reply
+
+    monkeypatch.setattr(Session, "exchange", counting)
+    with double(pace=0.02, concurrency=declared) as (target, _engine):
+        assert run_gate("tool_calls", target, {"select": cases})["passed"]
+    assert max(most) == declared
+
+
 def test_burst_runs_at_the_declared_concurrency_and_soaks():
     with double(pace=0.02, concurrency=3) as (target, engine):
         result = run_gate("health", target, {"soak_seconds": 0.1, "select": []})
