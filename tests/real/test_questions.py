@@ -21,6 +21,7 @@ from tests.unit.sglang.test_questions import CLASH
 
 ENV = Path(os.environ["HEARTH_REAL_ENV"])
 (VERSION,) = [path.stem.partition("-")[2] for path in ENV.glob("lib/*/site-packages/sglang-*.dist-info")]
+NVFP4 = {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8", "group_size": 16, "exclude_modules": []}
 WRONG = {
     "parser": ["--tool-call-parser", "qwen3_5"],
     "context": ["--context-length", "9000000"],
@@ -54,6 +55,11 @@ def real(tmp_path_factory):
     cases = {recipe: case(recipe, folder / recipe) for recipe in RECIPES}
     for name, words in WRONG.items():
         cases[name] = {"argv": ["--model-path", str(folder / "glm-5-nvfp4"), *words], "env": {}}
+    declaring = folder / "declaring"
+    declaring.mkdir()
+    (declaring / "config.json").write_text(json.dumps({"architectures": ["LlamaForCausalLM"], "model_type": "llama"}))
+    (declaring / "hf_quant_config.json").write_text(json.dumps({"quantization": NVFP4}))
+    cases["declaring"] = {"argv": ["--model-path", str(declaring)], "env": {}}
     (folder / "nvidia-smi").write_text("#!/bin/sh\necho 97887\n")
     (folder / "nvidia-smi").chmod(0o755)
     env = {"PATH": f"{folder}:{os.environ['PATH']}", "HOME": str(folder), "HF_HUB_OFFLINE": "1"}
@@ -81,6 +87,10 @@ def test_the_modules_that_an_h200_compiled_for_the_example_are_foreseen(real):
     )
     modules = json.loads(real["answers"]["qwen3.8-27b-fp8"].partition(" ")[2])
     assert [Path(each).name for each in modules] == ["sampling", attention]
+
+
+def test_a_checkpoint_s_own_choice_of_an_fp8_cache_is_foreseen(real):
+    assert "dtype_kv_e4m3" in real["answers"]["declaring"]
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,16 @@ costs only time.
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+_MODELOPT = "hf_quant_config.json"
 _KV_TYPES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2", "bf16": "bfloat16", "bfloat16": "bfloat16"}
 
 
@@ -55,7 +58,8 @@ def _attention(server_args: Any, settings: Any, prefill: str, decode: str) -> It
     config = getattr(server_args, "_model_config", None) or server_args.get_model_config()
     if config.attention_arch.name != "MHA":
         return
-    own, named = config.dtype, _KV_TYPES.get(settings["kv_cache_dtype"])
+    asked = settings["kv_cache_dtype"]
+    own, named = config.dtype, _KV_TYPES.get("fp8_e4m3" if asked == "auto" and _declares_fp8(config) else asked)
     stored = getattr(torch, named) if named else own
     plain = (own, torch.int32, config.head_dim, config.head_dim, 0, False, False)  # no window, and no cap on logits
     yield partial(flashinfer.prefill.get_batch_prefill_module, "fa2", own, stored, *plain, False)
@@ -66,3 +70,11 @@ def _attention(server_args: Any, settings: Any, prefill: str, decode: str) -> It
     as_prefill = import_module("sglang.srt.layers.attention.flashinfer_backend").should_use_tensor_core(stored, *heads)
     if decode == "flashinfer" and not as_prefill:
         yield partial(flashinfer.decode.get_batch_decode_module, own, stored, *plain)
+
+
+def _declares_fp8(config: Any) -> bool:
+    """Whether the checkpoint chooses that cache for itself, as most of NVIDIA's do."""
+    declared, beside = getattr(config.hf_config, "quantization_config", None), Path(config.model_path, _MODELOPT)
+    if not declared:
+        declared = json.loads(beside.read_bytes()).get("quantization", {}) if beside.exists() else {}
+    return declared.get("kv_cache_quant_algo") == "FP8" or bool(declared.get("kv_cache_scheme"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import secrets
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -32,7 +31,6 @@ class Question(NamedTuple):
     given: Callable[[dict[str, Any]], Any]  # its input, from the engine's flags
     seconds: float = 600  # the first import of torch from a slow disk takes minutes
     readable: Sequence[str] = ()  # folders, beside the release's own
-    awaited: bool = True  # if not, the program runs on by itself, and the answer is empty
 
 
 def answer(machine: Machine, inventory: Inventory, candidate: Candidate, question: Question) -> str:
@@ -74,14 +72,10 @@ def _ask(machine: Machine, candidate: Candidate, scratch: Path, question: Questi
     write_atomic(scratch / "flags.json", json.dumps(question.given(engine_flags(folder, candidate, PORT))), 0o600)
     write_atomic(scratch / "output", "", 0o600)
     options = [f"--property={line}" for line in _properties(machine, release, folder, scratch, question)]
-    if not question.awaited:
-        options.append(f"--unit=hearth-check-{secrets.token_hex(4)}")  # so that it counts as a job
     program = [word.replace("$", "$$") for word in (*release.python, *question.program)]
     described = f"--description=SGLang's {question.name} for {release.id}"
     words = ["systemd-run", "--quiet", "--collect", described, *options, "--", *program]
     done = run(words, question.seconds + 60, check=False)
-    if not question.awaited and done.returncode == 0:
-        return ""
     output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
     last_line = "".join((output.strip() or done.stderr.strip()).splitlines()[-1:])
     found = questions.answer_in(output)
@@ -91,10 +85,9 @@ def _ask(machine: Machine, candidate: Candidate, scratch: Path, question: Questi
 
 
 def _properties(machine: Machine, release: StoredRelease, folder: Path, scratch: Path, question: Question) -> list[str]:
-    kind, limit = ("oneshot", "TimeoutStartSec") if question.awaited else ("exec", "RuntimeMaxSec")
     properties = [
-        f"Type={kind}",
-        f"{limit}={question.seconds:.0f}",
+        "Type=oneshot",
+        f"TimeoutStartSec={question.seconds:.0f}",
         "OOMScoreAdjust=1000",  # if memory runs out, this goes and not a live engine
         "Nice=10",
         "LimitCORE=0",

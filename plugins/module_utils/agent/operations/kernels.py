@@ -37,14 +37,14 @@ def prepare(
     modules: Mapping[str, list[str]],
     progress: Progress,
 ) -> list[str]:
-    """Returns warnings. Where nothing serves, no caller can be spared, and the compilers work on beside the start."""
+    """Returns warnings. Where nothing serves, no caller can be spared, and the shield compiles `modules` beside the start."""
     serves = bool(started(load_state(machine).current) or binding.adopted)
     warnings = []
-    for work in [*_heirs(machine, candidates), *_lacking(candidates, modules)]:
+    for work in [*_heirs(machine, candidates), *_lacking(candidates, modules if serves else {})]:
         name = work.candidate.service["name"]
         progress(f"preparing the kernels of {name}")
         try:
-            _do(machine, inventory, work, serves)
+            _do(machine, inventory, work)
         except HearthError as failure:
             why = hide(str(failure), work.candidate.identity.secrets["texts"])
             warnings.append(f"WARNING: {name}: Its start will take longer, to compile some kernels. {why}")
@@ -82,12 +82,10 @@ def _lacking(candidates: Sequence[Candidate], modules: Mapping[str, list[str]]) 
             yield _Work(each, own)
 
 
-def _do(machine: Machine, inventory: Inventory, work: _Work, serves: bool) -> None:
-    cores = len(os.sched_getaffinity(0)) // (2 if serves else 1)  # the rest is the live engine's
-    jobs = max(1, min(machine.compile_jobs(), cores))
+def _do(machine: Machine, inventory: Inventory, work: _Work) -> None:
+    jobs = max(1, min(machine.compile_jobs(), len(os.sched_getaffinity(0)) // 2))  # the rest is the live engine's
     order = precompile.Order(prefix=questions.ANSWER, modules=work.modules, estate=work.estate, jobs=jobs)
-    program, seconds = ["-c", programs.source_of(precompile)], machine.config.start_timeout
-    awaited = serves or work.estate is not None
-    question = Question("kernels", program, lambda _flags: order, seconds, work.readable, awaited)
-    if failed := json.loads(answer(machine, inventory, work.candidate, question) or "[]"):
+    program = ["-c", programs.source_of(precompile)]
+    question = Question("kernels", program, lambda _flags: order, machine.config.start_timeout, work.readable)
+    if failed := json.loads(answer(machine, inventory, work.candidate, question)):
         raise HearthError(f"FlashInfer's {', '.join(failed)} did not compile.")

@@ -1,6 +1,6 @@
-"""Has an engine compile side by side the kernels of DeepGEMM, which SGLang would compile one after another.
+"""Has an engine compile side by side what SGLang would compile one kernel after another.
 
-DeepGEMM still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
+Each library still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
 code has moved, nothing is changed, and the start is only slower.
 """
 
@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -100,3 +101,20 @@ def _compile(order: Path) -> None:
     done = subprocess.run(words, cwd=order, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     if done.returncode == 0:
         (order / "done").write_bytes(done.stdout)
+
+
+def hasten_flashinfer() -> None:
+    """Begin on the modules that were laid out and never compiled, under the lock for which the engine will wait.
+
+    The compilers belong to the engine's unit, so their work counts as its progress. They are not its children, whose
+    end it may take for a crash. If one fails, the engine tries again and says why.
+    """
+    workspace = Path(os.environ.get("FLASHINFER_WORKSPACE_BASE", os.devnull))
+    modules = [recipe.parent for recipe in workspace.glob(".cache/flashinfer/*/*/cached_ops/*/build.ninja")]
+    lacking = [module for module in modules if not (module / f"{module.name}.so").exists()]
+    for module in lacking:
+        lock, jobs = module.parent / "tmp" / f"{module.name}.lock", max(1, _jobs() // len(lacking))
+        words = ["setsid", "--fork", "flock", str(lock), "nice", "ninja", "-C", str(module), f"-j{jobs}"]
+        with suppress(OSError):
+            lock.parent.mkdir(exist_ok=True)
+            subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)

@@ -159,21 +159,20 @@ def test_a_refused_variant_is_told_by_how_it_differs(machine, monkeypatch):
         engine_checks.check(machine, asked, binding, binding.candidates[1:], [])
 
 
-@pytest.mark.parametrize(("serves", "compilers"), [(True, 4), (False, 8)])
-def test_foreseen_modules_are_compiled_once_and_awaited_only_for_callers(machine, monkeypatch, serves, compilers):
+@pytest.mark.parametrize("serves", [True, False])
+def test_foreseen_modules_are_compiled_once_and_ahead_only_for_callers(machine, monkeypatch, serves):
     asked, questions = asking(args={"page-size": 1}), []
     asked["wanted"]["services"] += asking(args={"page-size": 2})["wanted"]["services"]
     binding = Proposal(machine, "r", asked, FACTS, None).binding
     monkeypatch.setattr(engine_checks, "answer", lambda *_: 'passed ["/jit/sampling"]')
-    monkeypatch.setattr(kernels, "answer", lambda *given: questions.append(given[-1]) or '["sampling"]' * serves)
+    monkeypatch.setattr(kernels, "answer", lambda *given: questions.append(given[-1]) or '["sampling"]')
     monkeypatch.setattr(kernels, "started", lambda _generation: serves)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _pid: range(8))
     machine.compile_jobs = lambda: 16
     modules = engine_checks.check(machine, asked, binding, binding.candidates, []).modules
     warnings = kernels.prepare(machine, asked, binding, binding.candidates, modules, print)
-    (question,) = questions
-    order = question.given({})
-    assert (question.awaited, order["modules"], order["jobs"]) == (serves, ["/jit/sampling"], compilers)
+    orders = [question.given({}) for question in questions]
+    assert [(order["modules"], order["jobs"]) for order in orders] == [(["/jit/sampling"], 4)] * serves
     assert ["FlashInfer's sampling did not compile" in each for each in warnings] == [True] * serves
 
 

@@ -99,3 +99,24 @@ def test_another_deep_gemm_is_left_alone(shielded):
         print(os.environ.get("DG_JIT_NVCC_COMPILER"))
     """
     assert shielded.run(program, env={"DG_JIT_CACHE_DIR": "/nowhere"}) == ("None\n", 0)
+
+
+def test_a_module_that_was_laid_out_compiles_beside_the_start_and_under_its_lock(shielded):
+    modules = "jit/.cache/flashinfer/0.7.2/90a/cached_ops"
+    for name in ("lacking/build.ninja", "done/build.ninja", "done/done.so"):
+        shielded.write(f"{modules}/{name}", "")
+    shielded.write(
+        "bin/ninja", '#!/bin/sh\ntouch "$2/begun"; until [ -e "$2/asked" ]; do sleep .01; done; echo $3 > "$2/so"'
+    )
+    (shielded.site / "bin/ninja").chmod(0o755)
+    program = f"""
+        import fcntl, pathlib, time
+        modules = pathlib.Path("{shielded.site / modules}")
+        while not (modules / "lacking/begun").exists():
+            time.sleep(0.01)
+        (modules / "lacking/asked").touch()
+        fcntl.flock(lock := open(modules / "tmp/lacking.lock"), fcntl.LOCK_EX)
+        print((modules / "lacking/so").read_text().strip(), (modules / "tmp/done.lock").exists())
+    """
+    env = {"FLASHINFER_WORKSPACE_BASE": str(shielded.site / "jit"), "PATH": f"{shielded.site}/bin:/usr/bin:/bin"}
+    assert shielded.run(program, env={**env, "MAX_JOBS": "6"}) == ("-j6 False\n", 0)
