@@ -10,6 +10,7 @@ import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.launch import launch
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.cuda import wheels
 from ansible_collections.hearth.sglang.plugins.module_utils.sglang import foresight, precompile, programs
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import kernels
 
 ENVIRONMENT = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1]
 FIRST = "a" * 12
@@ -103,3 +104,21 @@ def test_a_sampler_that_was_foreseen_is_ready_for_the_engine(root):
     (root / "calls").write_text("")
     build.run("-c", "from flashinfer.jit.sampling import gen_sampling_module as make; make().build(); print(0)")
     assert " -c " not in (root / "calls").read_text()
+
+
+def test_flashinfer_waits_for_what_the_shield_has_begun_and_takes_it(root):
+    (root / "calls").write_text("")
+    program = f"""{programs.source_of(kernels)}
+import time
+from flashinfer.jit.activation import gen_act_and_mul_module
+module, calls = gen_act_and_mul_module("silu"), Path(os.environ["NVCC_CALLS"])
+module.write_ninja()
+hasten_flashinfer()
+give_up = time.monotonic() + 60
+while " -c " not in calls.read_text():
+    assert time.monotonic() < give_up
+    time.sleep(0.1)
+module.build(need_lock=True)
+print(calls.read_text().count(" -c "))
+"""
+    assert Build(root, "e" * 12).run("-c", program) == 1
