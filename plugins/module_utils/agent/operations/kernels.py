@@ -37,7 +37,7 @@ def prepare(
     modules: Mapping[str, list[str]],
     progress: Progress,
 ) -> list[str]:
-    """Returns warnings. Where nothing serves, no caller can be spared, and the shield compiles `modules` beside the start."""
+    """Returns warnings. Where nothing serves, the shield compiles `modules` beside the start."""
     serves = bool(started(load_state(machine).current) or binding.adopted)
     warnings = []
     for work in [*_heirs(machine, candidates), *_lacking(candidates, modules if serves else {})]:
