@@ -43,7 +43,8 @@ def _sample(alias, gpu):
 
 
 def samples_alone(alias):
-    return [_sample(alias, live()["gpus"][0]) for _ in range(6)][1:]
+    gpu = live()["gpus"][0]
+    return [_sample(alias, gpu) for _ in range(6)][1:]
 
 
 def samples_beside_the_compiler(alias):

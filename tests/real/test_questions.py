@@ -75,7 +75,7 @@ def test_the_shipped_description_is_that_of_the_real_build(real):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_passes_sglang_s_own_checks_and_is_read_as_it_is_meant(real, recipe):
-    assert real["answers"][recipe].startswith(questions.PASSED)
+    assert real["answers"][recipe].partition(" ")[0] == questions.PASSED
     args = service(recipe)["args"]
     assert {flag: real["parsed"][recipe][flag] for flag in args} == args
 

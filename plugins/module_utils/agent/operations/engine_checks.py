@@ -50,8 +50,7 @@ def check(
         answers = list(pool.map(partial(_verdict, machine, inventory), candidates))
         list(advised)
     refusals, warnings, modules = [], [], {}
-    for candidate, reply in zip(candidates, answers):
-        verdict, _space, reason = reply.partition(" ")
+    for candidate, (verdict, reason) in zip(candidates, answers):
         name, version = _label(binding, candidate), candidate.build["version"] if candidate.build else ""
         if verdict == questions.REFUSED:
             refusals.append(error("engine-checks", f"{name}: SGLang {version} says: {reason.rstrip('.')}."))
@@ -100,8 +99,8 @@ def news(before: Binding, after: Binding) -> list[str]:
     return lines
 
 
-def _verdict(machine: Machine, inventory: Inventory, candidate: Candidate) -> str:
-    """As questions.check gives it."""
+def _verdict(machine: Machine, inventory: Inventory, candidate: Candidate) -> tuple[str, str]:
+    """The first word of questions.check's answer, and the rest: why not, or after a pass the modules as JSON."""
     question = Question(
         "checks", ["-c", programs.source_of(questions), "check", programs.source_of(foresight)], to_argv
     )
@@ -109,7 +108,7 @@ def _verdict(machine: Machine, inventory: Inventory, candidate: Candidate) -> st
         verdict, _space, reason = answer(machine, inventory, candidate, question).partition(" ")
     except HearthError as failure:
         verdict, reason = questions.UNASKED, str(failure)
-    return f"{verdict} {reason if verdict == questions.PASSED else hide(reason, candidate.identity.secrets['texts'])}"
+    return verdict, reason if verdict == questions.PASSED else hide(reason, candidate.identity.secrets["texts"])
 
 
 def _take_advice(machine: Machine, inventory: Inventory, cards: list[str], candidate: Candidate) -> None:

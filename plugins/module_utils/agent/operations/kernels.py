@@ -15,7 +15,7 @@ from ...model.machine import Machine
 from ...model.protocol import Inventory
 from ...model.release import StoredRelease
 from ...provision.build.resolve import name_of
-from ...serving.generation.state import load_state, started
+from ...serving.generation.state import Generation, load_state, started
 from ...serving.release.binding import Binding, Candidate
 from ...serving.release.store import load_releases
 from ...sglang import precompile, programs, questions
@@ -38,9 +38,10 @@ def prepare(
     progress: Progress,
 ) -> list[str]:
     """Returns warnings. Where nothing serves, the shield compiles `modules` beside the start."""
-    serves = bool(started(load_state(machine).current) or binding.adopted)
+    current = load_state(machine).current
+    serves = bool(started(current) or binding.adopted)
     warnings = []
-    for work in [*_heirs(machine, candidates), *_lacking(candidates, modules if serves else {})]:
+    for work in [*_heirs(machine, current, candidates), *_lacking(candidates, modules if serves else {})]:
         name = work.candidate.service["name"]
         progress(f"preparing the kernels of {name}")
         try:
@@ -51,9 +52,9 @@ def prepare(
     return warnings
 
 
-def _heirs(machine: Machine, candidates: Sequence[Candidate]) -> Iterator[_Work]:
+def _heirs(machine: Machine, current: Generation, candidates: Sequence[Candidate]) -> Iterator[_Work]:
     """For those that move a service on GPUs to another build, once for each pair of builds."""
-    members, stored, found = load_state(machine).current["services"], load_releases(machine), {}
+    members, stored, found = current["services"], load_releases(machine), {}
     for each in candidates:
         member = members.get(each.service["name"])
         before = stored.get(member["release"]) if member and each.identity.gpus else None

@@ -157,7 +157,7 @@ class Session:
 
         Any that fails, fails it. The model's own mistake in one step must not hide the server's fault in another.
         """
-        slots = self._slots
+        slots = self._slots  # here, or each thread might make its own
 
         def take(step: Callable[[], None]) -> None:
             with slots:
