@@ -61,10 +61,12 @@ def _for_chat(target: Target, long_texts: list[str]) -> Iterator[Request]:
     for options in _OPTIONS:
         for replies in _widths(target)[:2]:  # PyTorch and Triton compile a batch of one apart from all others
             yield CHAT, {**short, **options, "messages": user(QUESTION), "n": replies}
+    # PyTorch compiles this penalty once more for a prompt or a batch that is too large for the CUDA graphs.
+    penalised = {**short, "repetition_penalty": _PENALTIES["repetition_penalty"]}
     for text in long_texts:
-        yield CHAT, {**short, "messages": user(text)}
+        yield CHAT, {**penalised, "messages": user(text)}
     for width in _widths(target):
-        yield COMPLETIONS, {**short, "prompt": _texts(width)}
+        yield COMPLETIONS, {**penalised, "prompt": _texts(width)}
     picture = pictures.figures([("circle", "red")])
     yield CHAT, {**short, "messages": user([picture, {"type": "text", "text": QUESTION}])}
 

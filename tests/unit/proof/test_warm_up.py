@@ -55,6 +55,13 @@ def test_each_path_of_the_sampler_is_taken_alone_and_in_a_batch(path):
     assert {body["n"] for body in sent() if "n" in body and PATHS[path](body)} == {1, 2}
 
 
+def test_the_compiled_penalty_meets_what_no_cuda_graph_holds():
+    """On an H200, five requests with it waited 1.4 s for PyTorch, where the widest graph held four."""
+    penalised = [body for body in sent() if PATHS["repetition"](body)]
+    assert max(len(body.get("prompt", [])) for body in penalised) == module.WIDEST
+    assert max(len(text.split()) for text in texts(penalised)) > 8192
+
+
 @pytest.mark.parametrize(("concurrency", "widths"), [(1, [1]), (6, [1, 2, 4, 6]), (None, [2**n for n in range(9)])])
 def test_batches_reach_each_power_of_two_and_never_queue(concurrency, widths):
     bodies = sent(concurrency=concurrency)
