@@ -110,10 +110,14 @@ def hasten_flashinfer() -> None:
     end it may take for a crash. If one fails, the engine tries again and says why.
     """
     workspace = Path(os.environ.get("FLASHINFER_WORKSPACE_BASE", os.devnull))
-    modules = [recipe.parent for recipe in workspace.glob(".cache/flashinfer/*/*/cached_ops/*/build.ninja")]
-    lacking = [module for module in modules if not (module / f"{module.name}.so").exists()]
-    for module in lacking:
-        lock, jobs = module.parent / "tmp" / f"{module.name}.lock", max(1, _jobs() // len(lacking))
+    lacking = {  # each with its number of sources, by which they share the compilers
+        recipe.parent: recipe.read_bytes().count(b"compile /")
+        for recipe in workspace.glob(".cache/flashinfer/*/*/cached_ops/*/build.ninja")
+        if not recipe.with_name(f"{recipe.parent.name}.so").exists()
+    }
+    for module, sources in lacking.items():
+        lock = module.parent / "tmp" / f"{module.name}.lock"
+        jobs = max(1, _jobs() * sources // max(1, sum(lacking.values())))
         words = ["setsid", "--fork", "flock", str(lock), "nice", "ninja", "-C", str(module), f"-j{jobs}"]
         with suppress(OSError):
             lock.parent.mkdir(exist_ok=True)

@@ -103,7 +103,9 @@ def test_another_deep_gemm_is_left_alone(shielded):
 
 def test_a_module_that_was_laid_out_compiles_beside_the_start_and_under_its_lock(shielded):
     modules = "jit/.cache/flashinfer/0.7.2/90a/cached_ops"
-    for name in ("lacking/build.ninja", "done/build.ninja", "done/done.so"):
+    for name, sources in {"lacking": 10, "smaller": 3, "done": 9}.items():
+        shielded.write(f"{modules}/{name}/build.ninja", "build a.o: cuda_compile /a.cu\n" * sources)
+    for name in ("done/done.so", "smaller/asked"):
         shielded.write(f"{modules}/{name}", "")
     shielded.write(
         "bin/ninja", '#!/bin/sh\ntouch "$2/begun"; until [ -e "$2/asked" ]; do sleep .01; done; echo $3 > "$2/so"'
@@ -119,4 +121,4 @@ def test_a_module_that_was_laid_out_compiles_beside_the_start_and_under_its_lock
         print((modules / "lacking/so").read_text().strip(), (modules / "tmp/done.lock").exists())
     """
     env = {"FLASHINFER_WORKSPACE_BASE": str(shielded.site / "jit"), "PATH": f"{shielded.site}/bin:/usr/bin:/bin"}
-    assert shielded.run(program, env={**env, "MAX_JOBS": "6"}) == ("-j6 False\n", 0)
+    assert shielded.run(program, env={**env, "MAX_JOBS": "13"}) == ("-j10 False\n", 0)
