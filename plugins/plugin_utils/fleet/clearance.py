@@ -8,7 +8,7 @@ from itertools import combinations
 
 from ...module_utils.model.past import Destination, Edition, Editions
 from ...module_utils.model.protocol import Wish
-from .aim import Offer, Pasts, Refusal, contents, generation_of, made_by, serving, undoing
+from .aim import Offer, Pasts, Refusal, aim, contents, generation_of, made_by, serving
 
 
 @dataclass
@@ -113,10 +113,11 @@ class Clearance:
 
     def _can_go(self, hosts: list[str]) -> bool:
         """Whether one command, limited to these hosts, would take each of them where it was to go."""
-        wish, pasts = self._wish_of(hosts[0]), {host: self.pasts[host] for host in hosts}
-        reached = set(undoing(wish, pasts) if wish.change else pasts)
-        if isinstance(wish.to, str):
-            reached &= generation_of(wish.to, wish.service, pasts).keys()
+        pasts = {host: self.pasts[host] for host in hosts}
+        try:
+            reached = aim(self._wish_of(hosts[0]), pasts).wishes
+        except Refusal:
+            return False
         all_reached = all(host in reached for host in hosts if self.moves(host))
         return all_reached and not self._blocked(pasts) and not any(self._splits(pasts))
 

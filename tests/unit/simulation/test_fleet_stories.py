@@ -93,6 +93,18 @@ def test_a_generation_is_named_by_its_change_where_the_numbers_differ():
     assert not fleet.roll_back(to="second").refusal and fleet.versions() == [2, 2, 2]
 
 
+def test_a_number_is_not_offered_to_hosts_that_agree_on_it_only_through_one_that_cannot_go():
+    fleet = Fleet()
+    wanted = {"h1": {"chat": Service(1, "started")}, "h2": {"chat": Service(2, "started")}}
+    fleet.witness.looked("first", False)
+    list(plays.Rollout(fleet.hosts, Run(id="first", hosts=list(wanted)), wanted, 0).steps())
+    fleet.hosts["h2"].missing = set(fleet.hosts["h2"].releases)
+    fleet.site("late", 2, "h3")
+    fleet.site("second", 3, "h1")
+    fleet.site("third", 4, "h2 h3")
+    assert commands(fleet.roll_back(to=1)) == [f"play --limit {host} -e promote_rollback_to=1" for host in ("h1", "h3")]
+
+
 def test_after_a_failed_canary_it_stays_and_says_how_to_go_further(fleet):
     fleet.site("second", 2)
     fleet.site("third", 3, fails_on="h1")
