@@ -20,15 +20,17 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.hearth.sglang.plugins.module_utils.provision.checkpoint import api
+
 ROOT = Path(__file__).resolve().parents[1]
 REPO = "bench/model"
 SHARD_BYTES = 256_000_000
 ROUNDS = 3
-ENSURE = """
+ENSURE = f"""
 import pathlib, re, sys
-from ansible_collections.hearth.sglang.plugins.module_utils.checkpoint.api import ensure
+from {api.__name__} import ensure
 repo, store, endpoint, verify = sys.argv[1:]
-result = ensure({"repo": repo}, pathlib.Path(store), {"endpoint": endpoint, "verify": verify})
+result = ensure(dict(repo=repo), pathlib.Path(store), dict(endpoint=endpoint, verify=verify))
 assert result["changed"] == (verify == "quick")
 print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 """

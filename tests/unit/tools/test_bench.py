@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 from benchmarks import fleet, run
@@ -20,6 +22,11 @@ def test_a_miss_a_crash_and_an_empty_result_all_fail(tmp_path, monkeypatch, body
     table = run.table(run.figures("sample", package.name))
     assert shown in table
     assert table.splitlines()[-1] == last
+
+
+def test_every_benchmark_finds_the_code_that_it_measures():
+    for path in run.HERE.glob("[!_]*.py"):
+        assert path.stem == "run" or callable(importlib.import_module(f"benchmarks.{path.stem}").measure)
 
 
 @pytest.mark.parametrize(("ten", "ratio", "ok"), [(3.8, 0.95, True), (4.2, 1.05, False)])
