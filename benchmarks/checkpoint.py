@@ -1,14 +1,11 @@
 """Download and full verification, each beside the tool that a person would use instead.
 
-    python -m benchmarks.checkpoint
-
 Each side is a fresh process on the same files, from the hub double on loopback. The sides take turns, and the best of
 up to three counts. Ansible's own start is on neither side.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import subprocess
@@ -122,7 +119,3 @@ def measure() -> list[dict[str, Any]]:
                 return _rows(work, hub.stdout.readline().strip(), cores)
             finally:
                 hub.terminate()
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=1))

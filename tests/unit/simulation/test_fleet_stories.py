@@ -95,9 +95,8 @@ def test_a_generation_is_named_by_its_change_where_the_numbers_differ():
 
 def test_a_number_is_not_offered_to_hosts_that_agree_on_it_only_through_one_that_cannot_go():
     fleet = Fleet()
-    wanted = {"h1": {"chat": Service(1, "started")}, "h2": {"chat": Service(2, "started")}}
-    fleet.witness.looked("first", False)
-    list(plays.Rollout(fleet.hosts, Run(id="first", hosts=list(wanted)), wanted, 0).steps())
+    fleet.site("first", 1, "h1")
+    fleet.site("first", 2, "h2")
     fleet.hosts["h2"].missing = set(fleet.hosts["h2"].releases)
     fleet.site("late", 2, "h3")
     fleet.site("second", 3, "h1")
