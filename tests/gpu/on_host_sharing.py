@@ -5,13 +5,8 @@ import time
 import urllib.request
 from contextlib import suppress
 
-from on_host import committed, read, routed_answer, run, show, state_dir
+from on_host import releases, routed_answer, run, show
 from on_host_adapters import through_router
-
-
-def _releases():
-    members = committed()["services"].items()
-    return {name: read(state_dir() / "releases" / each["release"] / "release.json") for name, each in members}
 
 
 def _both_answer():
@@ -27,7 +22,7 @@ def sharers():
     while not _both_answer():
         assert time.time() < since + 900, "The two services did not both answer within 15 minutes."
         time.sleep(1)
-    for name, release in _releases().items():
+    for name, release in releases().items():
         url, headers = f"http://127.0.0.1:{release['port']}/server_info", {"Authorization": f"Bearer {release['key']}"}
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(urllib.request.Request(url, headers=headers), timeout=60) as reply:
@@ -41,7 +36,7 @@ def sharers():
 
 def start_in_order(names):
     """Through systemd alone, and the second while the first is still loading."""
-    units = [_releases()[name]["unit"] for name in names]
+    units = [releases()[name]["unit"] for name in names]
     run("systemctl", "stop", *units)
     for unit in units:
         run("systemctl", "start", unit)
@@ -51,6 +46,6 @@ def start_in_order(names):
 
 def kill_all():
     """At once, so that systemd starts them again at once."""
-    run("systemctl", "kill", "--kill-who=main", "--signal=KILL", *(each["unit"] for each in _releases().values()))
+    run("systemctl", "kill", "--kill-who=main", "--signal=KILL", *(each["unit"] for each in releases().values()))
     time.sleep(2)
     return sharers()

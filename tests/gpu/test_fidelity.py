@@ -8,7 +8,6 @@ import secrets
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
 from pathlib import Path
 
 import pytest
@@ -23,12 +22,18 @@ EXPERTS = "ibm-granite/granite-3.1-1b-a400m-instruct"
 ARGS = {"cuda-graph-max-bs-decode": 32, "max-total-tokens": 16384, "sleep-on-idle": True}
 TRITON = {"attention-backend": "triton"}
 HARMLESS = {
-    "restarted": {"random-seed": 1},
-    "no CUDA graphs": {"disable-cuda-graph": True},
-    "chunks of 256": {"chunked-prefill-size": 256},
-    "Triton attention": TRITON,
-    "float16": {"dtype": "float16"},
+    "restarted": "--random-seed 1",
+    "no CUDA graphs": "--cuda-graph-backend-decode disabled --cuda-graph-backend-prefill disabled",
+    "chunks of 256": "--chunked-prefill-size 256",
+    "Triton attention": "--attention-backend triton",
+    "float16": "--dtype float16",
 }
+# An engine, and its sets of prompts. Without graphs it takes three times as long, so two share that work.
+COPIES = [
+    (change, sets)
+    for change in HARMLESS
+    for sets in ([range(SETS // 2), range(SETS // 2, SETS)] if change == "no CUDA graphs" else [range(SETS)])
+]
 PRECISIONS = {
     "FP8 KV (e4m3), Triton": {**TRITON, "kv-cache-dtype": "fp8_e4m3"},
     "FP8 KV (e5m2), Triton": {**TRITON, "kv-cache-dtype": "fp8_e5m2"},
@@ -90,14 +95,14 @@ class Bench:
             return [fidelity_figures.kept(result) for result in json.loads(answer.read_text())]
 
     def ask_live(self, record=False):
-        (engine,) = self.card.ask("engines").values()
-        return self.ask(engine, [0], record)[0]
+        return self.ask(self.card.ask("engine"), [0], record)[0]
 
 
 @pytest.fixture
 def bench(card, part):
     retire(card)
     yield Bench(card, part.partition("-")[0])
+    card.ask("end_copies")
     retire(card)
 
 
@@ -121,20 +126,14 @@ def test_fidelity_harmful(bench, record, part):
 
 @pytest.mark.parametrize("part", ["dense", "experts"])
 def test_fidelity_harmless(bench, record, stages):
-    """Six engines share the card. Each model gives 150 of the 300 runs, of which one at most may be an alarm."""
-    names = {f"gpu-suite-{number}": change for number, change in enumerate(HARMLESS)}
-    flags = {"gpu-suite": {}, **{name: HARMLESS[change] for name, change in names.items()}}
-    services = [only_alive(bench.service(name=name, args=args, gpu_share=0.16)) for name, args in flags.items()]
-    bench.card.want(*services).run("site")
-    engines = bench.card.ask("engines")
-    record.update(references=[], harmless={change: [] for change in HARMLESS})
-    batches = [range(first, first + 3) for first in range(0, SETS, 3)]
-    with ThreadPoolExecutor(len(engines)) as pool:
-        for recorded, following in zip([[], *batches], [*batches, []]):
-            references = pool.submit(bench.ask, engines["gpu-suite"], following, record=True)
-            for name, found in zip(names, pool.map(bench.ask, [engines[name] for name in names], repeat(recorded))):
-                record["harmless"][names[name]] += found
-            record["references"] += references.result()
+    """Each model gives 150 of the 300 runs, of which one at most may be an alarm. Seven engines share the card."""
+    bench.card.want(only_alive(bench.service())).run("site")
+    with ThreadPoolExecutor(len(COPIES)) as pool:
+        references = pool.submit(bench.ask, bench.card.ask("engine"), range(SETS), record=True)
+        engines = bench.card.ask("start_copies", [HARMLESS[change] for change, _sets in COPIES])
+        record.update(references=references.result(), harmless={change: [] for change in HARMLESS})
+        for (change, _sets), found in zip(COPIES, pool.map(bench.ask, engines, [sets for _change, sets in COPIES])):
+            record["harmless"][change] += found
     runs = [run for each in record["harmless"].values() for run in each]
     record["alarms"] = sum(map(fidelity_figures.is_alarm, runs))
     assert len(runs) == 150 and all(len(run["cases"]) >= 5 for run in runs), "A measure was left out."
