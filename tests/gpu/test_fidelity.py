@@ -28,11 +28,11 @@ HARMLESS = {
     "Triton attention": "--attention-backend triton",
     "float16": "--dtype float16",
 }
-# An engine, and its sets of prompts. Without graphs it takes three times as long, so two share that work.
+# An engine, and its sets of prompts. Without graphs it takes three times as long, so three share that work.
 COPIES = [
-    (change, sets)
-    for change in HARMLESS
-    for sets in ([range(SETS // 2), range(SETS // 2, SETS)] if change == "no CUDA graphs" else [range(SETS)])
+    (change, range(first, first + each))
+    for change, each in {**dict.fromkeys(HARMLESS, SETS), "no CUDA graphs": SETS // 3}.items()
+    for first in range(0, SETS, each)
 ]
 PRECISIONS = {
     "FP8 KV (e4m3), Triton": {**TRITON, "kv-cache-dtype": "fp8_e4m3"},
@@ -126,7 +126,7 @@ def test_fidelity_harmful(bench, record, part):
 
 @pytest.mark.parametrize("part", ["dense", "experts"])
 def test_fidelity_harmless(bench, record, stages):
-    """Each model gives 150 of the 300 runs, of which one at most may be an alarm. Seven engines share the card."""
+    """Each model gives 150 of the 300 runs, of which one at most may be an alarm. Eight engines share the card."""
     bench.card.want(only_alive(bench.service())).run("site")
     with ThreadPoolExecutor(len(COPIES)) as pool:
         references = pool.submit(bench.ask, bench.card.ask("engine"), range(SETS), record=True)
