@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.build.launch import launch
 from ansible_collections.hearth.sglang.plugins.module_utils.provision.cuda import wheels
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang import foresight, precompile, programs
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import kernels
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang import foresight, programs
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import precompile
 
 ENVIRONMENT = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1]
 FIRST = "a" * 12
@@ -108,12 +108,13 @@ def test_a_sampler_that_was_foreseen_is_ready_for_the_engine(root):
 
 def test_flashinfer_waits_for_what_the_shield_has_begun_and_takes_it(root):
     (root / "calls").write_text("")
-    program = f"""{programs.source_of(kernels)}
-import time
+    program = f"""
+import os, runpy, time
+from pathlib import Path
 from flashinfer.jit.activation import gen_act_and_mul_module
 module, calls = gen_act_and_mul_module("silu"), Path(os.environ["NVCC_CALLS"])
 module.write_ninja()
-hasten_flashinfer()
+runpy.run_path({precompile.__file__!r})["begin_beside_the_start"]()
 give_up = time.monotonic() + 60
 while " -c " not in calls.read_text():
     assert time.monotonic() < give_up

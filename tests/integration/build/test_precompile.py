@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from itertools import accumulate
 
 import pytest
 from ansible_collections.hearth.sglang.plugins.module_utils.agent.operations import kernels
-from ansible_collections.hearth.sglang.plugins.module_utils.sglang import precompile
+from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import precompile
 
 OLD, NEW = "a" * 12, "b" * 12
 TRITON = "TRITON_CACHE_DIR"
@@ -74,6 +75,22 @@ def test_flashinfer_s_modules_come_from_the_new_sources_and_a_failure_is_named(t
     assert inherit(precompile.FLASHINFER) == ["broken"]
     built = {path.name: path.read_text() for path in (tmp_path / NEW).rglob("*.so")}
     assert built == {"good.so": "patched"}
+
+
+@pytest.mark.parametrize("jobs", [8, 2, 1])
+def test_the_modules_use_every_compiler_that_is_allowed_and_no_more(tmp_path, jobs):
+    """Each source waits for that many to have begun."""
+    calls, modules = tmp_path / "calls", {"small": 1, "large": 10, "middle": 3}
+    wait = f"timeout 20 sh -c 'until [ $$(grep -c + {calls}) -ge {jobs} ]; do sleep .01; done'"
+    rule = f"rule compile\n  command = echo + >> {calls} && {wait} && sleep .05 && echo - >> {calls}\n"
+    for name, sources in modules.items():
+        write(
+            tmp_path / name / "build.ninja",
+            rule + "".join(f"build {n}.o: compile {__file__}\n" for n in range(sources)),
+        )
+    order = precompile.Order(prefix="", modules=[str(tmp_path / name) for name in modules], estate=None, jobs=jobs)
+    assert precompile.precompile(order) == []
+    assert max(accumulate(1 if sign == "+" else -1 for sign in calls.read_text().split())) == jobs
 
 
 def test_a_library_of_another_version_inherits_nothing():

@@ -18,7 +18,8 @@ from ...provision.build.resolve import name_of
 from ...serving.generation.state import Generation, load_state, started
 from ...serving.release.binding import Binding, Candidate
 from ...serving.release.store import load_releases
-from ...sglang import precompile, programs, questions
+from ...sglang import programs, questions
+from ...sglang.shield import precompile
 from .in_sandbox import Question, answer
 
 

@@ -18,7 +18,7 @@ from ...model.release import Identity
 from ...sglang.flags import to_argv
 from ...sglang.startup import media_limits
 
-_MODULES = ("entry", "fetch", "kernels", "log", "media", "ranks")
+_MODULES = ("entry", "fetch", "kernels", "log", "media", "precompile", "ranks")
 _SERVE = """\
 # Written by hearth.sglang.
 import pathlib

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict
 
-from . import kernels, media, ranks
+from . import kernels, media, precompile, ranks
 from .fetch import Rules
 
 Change = Callable[[ModuleType], None]
@@ -66,7 +66,7 @@ def serve(policy: Policy) -> None:
     """The arguments are SGLang's program, or -m and its module, and then that program's own."""
     if not _has_module(media.MODULE):
         _require_a_text_model(policy, media.MODULE)
-    kernels.hasten_flashinfer()
+    precompile.begin_beside_the_start()
     program, *words = [*sys.argv[1:], *policy["secret_words"]]
     # Neither way replaces the module __main__, which is the one that workers load.
     if program == "-m":

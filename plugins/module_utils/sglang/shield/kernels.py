@@ -1,6 +1,6 @@
-"""Has an engine compile side by side what SGLang would compile one kernel after another.
+"""Has an engine compile DeepGEMM's kernels side by side, where SGLang would compile one after another.
 
-Each library still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
+The library still asks for its own kernels, with its own sources and flags, so none can be stale. Where SGLang's
 code has moved, nothing is changed, and the start is only slower.
 """
 
@@ -11,11 +11,12 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from .precompile import engine_jobs
 
 DEEP_GEMM = "sglang.srt.layers.deep_gemm_wrapper.compile_utils"
 
@@ -76,7 +77,7 @@ def _warm_up(multiply: Callable[..., None], scratch: Path, m_list: list[int], **
     A refusal is slow, and hides any kernel that comes after it. So the passes begin with few rows.
     """
     rows = [m for m in m_list if m <= FEW_ROWS or m % TILE == 0]
-    with tempfile.TemporaryDirectory(dir=scratch) as folder, ThreadPoolExecutor(_jobs()) as pool:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, ThreadPoolExecutor(engine_jobs()) as pool:
         os.environ[ORDERS], known = folder, {Path(folder, "open")}
         Path(folder, "open").touch()
         for some in (rows[:1], rows[::8], rows):
@@ -90,10 +91,6 @@ def _warm_up(multiply: Callable[..., None], scratch: Path, m_list: list[int], **
     del os.environ[ORDERS]
 
 
-def _jobs() -> int:
-    return int(os.environ.get("MAX_JOBS") or 1)
-
-
 def _compile(order: Path) -> None:
     """What fails here is compiled again by DeepGEMM, which then says why."""
     flags = (order / "flags").read_text().split("\0")[:-1]
@@ -101,24 +98,3 @@ def _compile(order: Path) -> None:
     done = subprocess.run(words, cwd=order, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     if done.returncode == 0:
         (order / "done").write_bytes(done.stdout)
-
-
-def hasten_flashinfer() -> None:
-    """Begin on the modules that were laid out and never compiled, under the lock for which the engine will wait.
-
-    The compilers belong to the engine's unit, so their work counts as its progress. They are not its children, whose
-    end it may take for a crash. If one fails, the engine tries again and says why.
-    """
-    workspace = Path(os.environ.get("FLASHINFER_WORKSPACE_BASE", os.devnull))
-    lacking = {  # each with its number of sources, by which they share the compilers
-        recipe.parent: recipe.read_bytes().count(b"compile /")
-        for recipe in workspace.glob(".cache/flashinfer/*/*/cached_ops/*/build.ninja")
-        if not recipe.with_name(f"{recipe.parent.name}.so").exists()
-    }
-    for module, sources in lacking.items():
-        lock = module.parent / "tmp" / f"{module.name}.lock"
-        jobs = max(1, _jobs() * sources // max(1, sum(lacking.values())))
-        words = ["setsid", "--fork", "flock", str(lock), "nice", "ninja", "-C", str(module), f"-j{jobs}"]
-        with suppress(OSError):
-            lock.parent.mkdir(exist_ok=True)
-            subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)

@@ -108,7 +108,7 @@ def test_a_module_that_was_laid_out_compiles_beside_the_start_and_under_its_lock
     for name in ("done/done.so", "smaller/asked"):
         shielded.write(f"{modules}/{name}", "")
     shielded.write(
-        "bin/ninja", '#!/bin/sh\ntouch "$2/begun"; until [ -e "$2/asked" ]; do sleep .01; done; echo $3 > "$2/so"'
+        "bin/ninja", '#!/bin/sh\ntouch "$3/begun"; until [ -e "$3/asked" ]; do sleep .01; done; echo $4 > "$3/so"'
     )
     (shielded.site / "bin/ninja").chmod(0o755)
     program = f"""

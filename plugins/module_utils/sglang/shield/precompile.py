@@ -1,4 +1,4 @@
-"""How a build gets kernels before its engine starts, as a program for its interpreter. It imports nothing of ours.
+"""How a build gets kernels before its engine needs them, as a program for its interpreter that imports nothing of ours.
 
 It needs no GPU, and never decides that a kernel is still good. Triton, DeepGEMM and SGLang name a kernel after its
 sources, flags and compiler, so a copy that no longer fits is never found. FlashInfer leaves that to ninja, which goes
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -26,6 +27,8 @@ LIBRARIES = {
     "SGLANG_JIT_CACHE_DIR": "torch",
     FLASHINFER: "flashinfer-python",
 }
+_WORKSPACES = ".cache/flashinfer/*/*/"  # one for each version and kind of card
+_RECIPES = "cached_ops/*/build.ninja"
 _UNFINISHED = shutil.ignore_patterns("tmp", "tmp.pid_*", ".staging-*", "locks")  # the earlier build may be compiling
 
 
@@ -46,10 +49,41 @@ class Order(TypedDict):
 def precompile(order: Order) -> list[str]:
     """Returns the modules of FlashInfer that did not compile."""
     modules = [*map(Path, order["modules"]), *(_inherit(order["estate"]) if order["estate"] else ())]
-    side_by_side = max(1, min(order["jobs"], len(modules)))
-    with ThreadPoolExecutor(side_by_side) as pool:
-        built = list(pool.map(lambda module: _compile(module, order["jobs"] // side_by_side), modules))
-    return [module.name for module, is_built in zip(modules, built) if not is_built]
+    shares = _shares(modules, order["jobs"])
+    with ThreadPoolExecutor(order["jobs"]) as pool:
+        built = list(pool.map(_compile, shares, shares.values()))
+    return [module.name for module, is_built in zip(shares, built) if not is_built]
+
+
+def engine_jobs() -> int:
+    return max(1, int(os.environ.get("MAX_JOBS") or 1))
+
+
+def begin_beside_the_start() -> None:
+    """Run this program on the modules that were laid out and never compiled. The engine will wait for their locks.
+
+    The compilers belong to the engine's unit, so their work counts as its progress. They are not its children, whose
+    end it may take for a crash. If one fails, the engine tries again and says why.
+    """
+    recipes = Path(os.environ.get(FLASHINFER, os.devnull)).glob(f"{_WORKSPACES}{_RECIPES}")
+    if lacking := [str(recipe.parent) for recipe in recipes if not _is_compiled(recipe.parent)]:
+        order = json.dumps(Order(prefix="", modules=lacking, estate=None, jobs=engine_jobs())).encode()
+        words = ["setsid", "--fork", sys.executable, "-I", __file__]
+        with suppress(OSError):
+            subprocess.run(words, input=order, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+
+
+def _is_compiled(module: Path) -> bool:
+    return (module / f"{module.name}.so").exists()
+
+
+def _shares(modules: list[Path], jobs: int) -> dict[Path, int]:
+    """How many compilers each gets, the largest first. A spare one goes where the most sources wait for each."""
+    sources = {module: (module / "build.ninja").read_bytes().count(b"compile /") for module in modules}
+    shares = dict.fromkeys(sorted(sources, key=sources.__getitem__, reverse=True), 1)
+    while 0 < sum(shares.values()) < jobs:
+        shares[max(shares, key=lambda module: sources[module] / shares[module])] += 1
+    return shares
 
 
 def _inherit(estate: Estate) -> list[Path]:
@@ -60,7 +94,7 @@ def _inherit(estate: Estate) -> list[Path]:
         if variable != FLASHINFER:
             _copy(earlier, own, estate["builds"])
             continue
-        for workspace in earlier.glob(".cache/flashinfer/*/*/"):  # one for each version and kind of card
+        for workspace in earlier.glob(_WORKSPACES):
             modules += _lay_out(workspace, own / workspace.relative_to(earlier), estate["builds"])
     return modules
 
@@ -69,10 +103,9 @@ def _lay_out(earlier: Path, own: Path, builds: tuple[str, str]) -> list[Path]:
     """Copy how each finished module was compiled, and nothing that was compiled. Returns the modules' new folders."""
     _copy(earlier / "generated", own / "generated", builds)
     modules = []
-    for recipe in sorted(earlier.glob("cached_ops/*/build.ninja")):
-        name = recipe.parent.name
-        if recipe.with_name(f"{name}.so").exists():
-            module = own / "cached_ops" / name
+    for recipe in sorted(earlier.glob(_RECIPES)):
+        if _is_compiled(recipe.parent):
+            module = own / recipe.parent.relative_to(earlier)
             module.mkdir(parents=True, exist_ok=True)
             if not (module / recipe.name).exists():
                 (module / recipe.name).write_text(recipe.read_text().replace(*builds))
@@ -81,7 +114,7 @@ def _lay_out(earlier: Path, own: Path, builds: tuple[str, str]) -> list[Path]:
 
 
 def _compile(module: Path, jobs: int) -> bool:
-    """Under FlashInfer's own lock, since another service may run on this build already."""
+    """Under FlashInfer's own lock, since an engine may run on this build already."""
     locks = module.parent / "tmp"
     locks.mkdir(exist_ok=True)
     with open(locks / f"{module.name}.lock", "w") as lock:
