@@ -22,6 +22,7 @@ import engine_contract
 
 HERE = Path(__file__).parent
 HUB_UNIT = "hearth-gpu-suite-hub"
+NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 SIZES = re.compile(
     r"(Load weight end|(KV|Mamba) Cache is allocated|max_total_num_tokens=\d|Allocating .* host memory).*"
 )
@@ -86,7 +87,7 @@ def by_systemd(unit, since):
 def post(url, key, body):
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
     request = urllib.request.Request(f"{url}/v1/chat/completions", json.dumps(body).encode(), headers)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as reply:
+    with NO_PROXY.open(request, timeout=120) as reply:
         return json.load(reply)
 
 

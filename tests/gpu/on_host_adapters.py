@@ -7,7 +7,7 @@ import urllib.request
 from pathlib import Path
 
 from adapter import make_adapter
-from on_host import HERE, installed, read, state_dir
+from on_host import HERE, NO_PROXY, installed, read, state_dir
 
 FOLDER = HERE / "adapters"
 # Enough to change a small model's wording, and too little to break it.
@@ -31,7 +31,7 @@ def through_router(path, body):
     headers = {"Authorization": f"Bearer {key['key']}", "Content-Type": "application/json"}
     request = urllib.request.Request(url, json.dumps(body).encode(), headers)
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as reply:
+        with NO_PROXY.open(request, timeout=120) as reply:
             return reply.status, json.load(reply)
     except urllib.error.HTTPError as error:
         return error.code, json.load(error)

@@ -3,11 +3,10 @@
 import re
 import shutil
 import time
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-from on_host import HERE, access, live, read, run, show
+from on_host import HERE, NO_PROXY, access, live, read, run, show
 
 COPY, FIRST_PORT, UNITS = "hearth-gpu-suite-copy", 30500, Path("/run/systemd/system")
 
@@ -18,7 +17,7 @@ def engine(**changed):
 
 def _is_ready(url):
     with suppress(OSError):
-        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/health", timeout=60)
+        return NO_PROXY.open(f"{url}/health", timeout=60)
 
 
 def start_copies(flags):

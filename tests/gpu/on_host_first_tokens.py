@@ -7,7 +7,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
-from on_host import access, committed, live, read, state_dir
+from on_host import NO_PROXY, access, committed, live, read, state_dir
 
 SCHEMA = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
 TOOLS = [{"type": "function", "function": {"name": "set_age", "parameters": SCHEMA}}]
@@ -55,7 +55,7 @@ def _seconds(fields):
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
     request = urllib.request.Request(f"{url}/v1/chat/completions", json.dumps(body).encode(), headers)
     began = time.monotonic()
-    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=600).read()
+    NO_PROXY.open(request, timeout=600).read()
     return time.monotonic() - began
 
 

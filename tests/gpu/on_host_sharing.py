@@ -5,7 +5,7 @@ import time
 import urllib.request
 from contextlib import suppress
 
-from on_host import releases, routed_answer, run, show
+from on_host import NO_PROXY, releases, routed_answer, run, show
 from on_host_adapters import through_router
 
 
@@ -24,8 +24,7 @@ def sharers():
         time.sleep(1)
     for name, release in releases().items():
         url, headers = f"http://127.0.0.1:{release['port']}/server_info", {"Authorization": f"Bearer {release['key']}"}
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(url, headers=headers), timeout=60) as reply:
+        with NO_PROXY.open(urllib.request.Request(url, headers=headers), timeout=60) as reply:
             info = json.load(reply)
         seen[name] = {"tokens": info["max_total_num_tokens"], "fraction": info["mem_fraction_static"]}
         seen[name]["pid"] = show(release["unit"], "MainPID")["MainPID"]
