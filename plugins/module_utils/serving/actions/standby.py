@@ -12,7 +12,7 @@ from ..release import sleepers
 from ..release.sleepers import Rest, Sleeper
 from ..release.store import note_observed
 
-LEEWAY = 2 * 2**30  # on each card, beyond what was expected to stay
+LEEWAY, LEEWAY_SHARE = 2 * 2**30, 0.05  # beyond what was expected to stay: this, or such a share of what it had
 WAKE_SECONDS, WAKE_RATE = 30, 1e9  # a wake gets this long, and its weights at so many bytes a second
 
 
@@ -49,8 +49,9 @@ def _fall_asleep(machine: Machine, release: StoredRelease, sleeper: Sleeper) -> 
     machine.engines.sleep(release, sleeper.rest["tags"], _patience(machine, sleeper) * 2)
     left = sleepers.memory_in_use(machine, release.gpus)
     for uuid, size in left.items():
-        if size >= sleeper.awake[uuid] or size > sleeper.rest["stays"] + LEEWAY:
-            before = human_bytes(sleeper.awake[uuid])
+        awake = sleeper.awake[uuid]
+        if size >= awake or size > sleeper.rest["stays"] + max(LEEWAY, LEEWAY_SHARE * awake):
+            before = human_bytes(awake)
             raise HearthError(f"It says that it sleeps, but {human_bytes(size)} of {before} is still in use on {uuid}.")
     if not sleeper.is_intact(machine.servers.inspect(release)):
         raise HearthError("It crashed.")

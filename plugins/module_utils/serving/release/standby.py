@@ -16,7 +16,8 @@ from ...sglang.sleep import EVERYTHING, POOLS, can_sleep
 from .binding import Candidate
 from .sleepers import Rest
 
-RESIDUE = 2_500_000_000  # CUDA's context, graphs and workspaces; 0.9 to 2.1 GiB were measured on an H100
+# CUDA's context, graphs and workspaces stay on the card: 1 GB for a small model, and up to 4.8 GB for one of 35 GB.
+RESIDUE, RESIDUE_PER_WEIGHT = 2_500_000_000, 0.07
 # A release sizes its pools once, from what is free as it starts. These are the shares of them that it must keep.
 KEPT_BESIDE_WEIGHTS, KEPT_AT_LEAST = 0.9, 0.5
 Estimator = Callable[[int], Estimate]  # the successor's fit, with so many bytes of each card taken
@@ -62,13 +63,14 @@ def choose(
         return Choice(None, "its GPU has no memory but the host's")
     try:
         weights, alone = _weights(machine, old, cards), estimate(0)
-        if _keeps(alone, estimate(weights + RESIDUE), KEPT_BESIDE_WEIGHTS) and alone["kv_tokens"]:
-            return Choice(Rest(successor=successor, tags=POOLS, copy=0, stays=weights + RESIDUE))
-        if _keeps(alone, estimate(RESIDUE), KEPT_AT_LEAST):
-            return Choice(Rest(successor=successor, tags=EVERYTHING, copy=weights * len(old.gpus), stays=RESIDUE))
+        residue = RESIDUE + int(RESIDUE_PER_WEIGHT * weights)
+        if _keeps(alone, estimate(weights + residue), KEPT_BESIDE_WEIGHTS) and alone["kv_tokens"]:
+            return Choice(Rest(successor=successor, tags=POOLS, copy=0, stays=weights + residue))
+        if _keeps(alone, estimate(residue), KEPT_AT_LEAST):
+            return Choice(Rest(successor=successor, tags=EVERYTHING, copy=weights * len(old.gpus), stays=residue))
     except HearthError as error:
         return Choice(None, f"its memory could not be counted: {str(error).rstrip('.')}")
-    return Choice(None, f"{successor} needs the {human_bytes(RESIDUE)} that it would leave on each card")
+    return Choice(None, f"{successor} needs the {human_bytes(residue)} that it would leave on each card")
 
 
 def _weights(machine: Machine, release: StoredRelease, cards: Sequence[Card]) -> int:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -90,6 +91,18 @@ def test_a_sleep_that_frees_nothing_fails(start, flags):
     it = start(*flags)
     with pytest.raises(HearthError, match="is still in use"):
         standby.rest(it.machine, it.release, DEEP)
+
+
+@pytest.mark.parametrize(
+    ("awake", "left", "stays_asleep"), [(136.6e9, 4.8e9, True), (136.6e9, 10e9, False), (22e9, 4.8e9, False)]
+)
+def test_an_engine_that_had_more_may_leave_more_than_was_expected(start, monkeypatch, awake, left, stays_asleep):
+    """The first is the example's service on an H200."""
+    it, readings = start(*SAVING), iter([awake, left])
+    monkeypatch.setattr(sleepers, "memory_in_use", lambda *_: {it.card: int(next(readings))})
+    with nullcontext() if stays_asleep else pytest.raises(HearthError, match="is still in use"):
+        standby.rest(it.machine, it.release, DEEP)
+    assert (sleepers.load(it.machine)[it.release.id].phase == "resting") is stays_asleep
 
 
 def test_a_busy_engine_is_not_asked_to_sleep(start, monkeypatch):

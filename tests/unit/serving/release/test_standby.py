@@ -54,7 +54,7 @@ def choice(tmp_path):
 def test_weights_stay_on_the_card_only_if_the_new_pool_does_not_pay_for_them(choice):
     assert choice(85, args={"max-total-tokens": 100_000}).rest["tags"] == POOLS
     rest = choice(85).rest
-    assert rest["tags"] == EVERYTHING and 15 * GB < rest["copy"] < 17 * GB and rest["stays"] < 3 * GB
+    assert rest["tags"] == EVERYTHING and 15 * GB < rest["copy"] < 17 * GB and 3 * GB < rest["stays"] < 4 * GB
 
 
 def test_on_other_cards_it_stays_loaded_even_without_the_flags(choice):
