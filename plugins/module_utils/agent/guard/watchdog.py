@@ -134,7 +134,7 @@ class Watchdog:
         watch.work = work if worked_for_others else activity.work_done(machine, release)
         if watch.failures < self.config.watchdog_failures:
             return None
-        return f"made no token for anyone during {watch.failures} probes"
+        return f"gave no sound answer to {watch.failures} probes in a row, and made no token for anyone else"
 
     def has_loaded(self, release: Release, server: Server, watch: _Watch) -> bool:
         """Or has had as long for that as any start."""
