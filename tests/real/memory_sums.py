@@ -19,6 +19,7 @@ from sglang.srt.arg_groups import cuda_graph_hook, memory_hook, overrides, pipel
 from sglang.srt.configs.hybrid_arch import mambaish_config
 from sglang.srt.mem_cache.kv_cache_configurator import KVCacheConfigurator
 from sglang.srt.model_executor import cuda_graph_config, pool_configurator
+from sglang.srt.model_executor.model_runner_components import spec_aux_hidden_state
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 from sglang.srt.utils.hf_transformers_utils import get_context_length
@@ -37,6 +38,18 @@ def resolve(args):
         overrides.declare_resolution(args, "speculation", max_running_requests=48)
 
 
+def draft_layers(args, model):
+    found = spec_aux_hidden_state.SpecAuxHiddenStateConfig()
+    if args.speculative_algorithm == "EAGLE3":  # the cases give it a draft of one layer, which is not here
+        found.eagle_draft_num_layers = 1
+    else:
+        algorithm = SpeculativeAlgorithm.from_string(args.speculative_algorithm)
+        spec_aux_hidden_state._resolve_eagle_aux_hidden_state(
+            config=found, server_args=args, model_config=model, spec_algorithm=algorithm, is_draft_worker=False
+        )
+    return found
+
+
 def answer(config, card, argv, room):
     memory_hook.get_device_memory_capacity = lambda device: card
     with tempfile.TemporaryDirectory() as folder:
@@ -46,6 +59,7 @@ def answer(config, card, argv, room):
         runtime_context.reset_context()
         runtime_context.publish(args, role="scheduler")
         model = overrides.model_config_of(args)
+        draft = draft_layers(args, model)
     os.environ.pop("SGLANG_MAMBA_SSM_DTYPE", None)
     os.environ.update({"SGLANG_MAMBA_SSM_DTYPE": args.mamba_ssm_dtype} if args.mamba_ssm_dtype else {})
     schedule, hybrid = runtime_context.get_schedule(), mambaish_config(model)
@@ -64,7 +78,7 @@ def answer(config, card, argv, room):
         attn_dp_size=args.attn_dp_size,
         sliding_window_size=model.sliding_window_size,
         spec_algorithm=SpeculativeAlgorithm.from_string(args.speculative_algorithm),
-        spec_aux_config=SimpleNamespace(eagle_draft_num_layers=1),
+        spec_aux_config=draft,
         layer_info=SimpleNamespace(
             start_layer=0,
             end_layer=depth,

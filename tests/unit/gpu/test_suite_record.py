@@ -78,6 +78,12 @@ def test_the_estimate_has_the_pools_that_a_recipe_got(name):
     assert "error" not in [finding["level"] for finding in result["findings"]]
 
 
+def test_the_estimate_has_the_pool_that_the_example_got():
+    tokens = re.search(r"max_total_num_tokens=(\d+)", "\n".join(NEWEST["outages"]["sizes"]))[1]
+    result = recipe("qwen3.8-27b-fp8", {**H100, "memory_total": 143_771 << 20}, engine={"version": "0.5.23"})
+    assert result["kv_tokens"] == pytest.approx(int(tokens), rel=0.02)
+
+
 @pytest.mark.parametrize(("name", "token_bytes", "weights"), [(CHAT, 40_960, 724e6), (EMBED, 9_216, 45e6)])
 @pytest.mark.parametrize("stage", ["sharing", "sharing-order", "sharing-restart"])
 def test_the_first_and_the_second_engine_on_a_card_each_got_their_share(stage, name, token_bytes, weights):

@@ -49,8 +49,10 @@ def cost(model: Model, draft: Model | None, flags: Flags, capability: float, car
     if flags.early:  # it charges for neither the draft nor the scales of sparse attention
         raw = (model.latent + model.size("qk_rope_head_dim")) * element
         charged = total - int(count * (layer.bytes - raw)) if index else total
-    else:  # it takes the draft's layers to be like the model's
+    elif draft or model.size("num_nextn_predict_layers"):  # it takes the draft's layers to be like the model's
         charged = total + depth * (layer.bytes + index)
+    else:  # it overlooks MTP layers that the config declares by another name
+        charged = total
     parts += [f"{speculation:,} B for speculation"] if speculation else []
     return TokenCost(total + speculation, max(1, charged), fixed, f"{name} ({'; '.join(parts)})")
 
