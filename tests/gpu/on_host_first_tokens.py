@@ -1,10 +1,13 @@
-"""What the stage first-tokens does on the GPU host. on_host.py calls these."""
+"""What the stages that time first requests do on the GPU host. on_host.py calls these."""
 
+import base64
 import json
 import secrets
 import shutil
+import struct
 import time
 import urllib.request
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 from on_host import NO_PROXY, access, committed, live, read, state_dir
@@ -57,6 +60,21 @@ def _seconds(fields):
     began = time.monotonic()
     NO_PROXY.open(request, timeout=600).read()
     return time.monotonic() - began
+
+
+def _picture():
+    """A PNG of noise, of another size than the warm-up's."""
+    width, height, content = 1024, 768, b"\x89PNG\r\n\x1a\n"
+    pixels = zlib.compress(b"".join(b"\0" + secrets.token_bytes(width) for _row in range(height)))
+    for chunk in (b"IHDR" + struct.pack(">2I5B", width, height, 8, 0, 0, 0, 0), b"IDAT" + pixels, b"IEND"):
+        content += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(content).decode()}"}}
+
+
+def first_picture():
+    """The seconds of a request with a picture, and of one with another."""
+    asked = [[_picture(), {"type": "text", "text": "What is this?"}] for _ in range(2)]
+    return [round(_seconds({"messages": [{"role": "user", "content": each}]}), 3) for each in asked]
 
 
 def first_tokens():
