@@ -55,6 +55,7 @@ def install(policy_file: Path) -> Policy:
     changes: dict[str, Change] = {
         media.MODULE: partial(_guard_media, policy),
         kernels.DEEP_GEMM: kernels.hasten_deep_gemm,
+        kernels.FP8: kernels.note_shapes,
     }
     if policy["across_hosts"]:
         changes[ranks.MODULE] = ranks.guard

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,9 @@ from typing import Any
 from .precompile import engine_jobs
 
 DEEP_GEMM = "sglang.srt.layers.deep_gemm_wrapper.compile_utils"
+FP8, LAYER_LOADED = "sglang.srt.layers.quantization.fp8", "process_weights_after_loading_block_quant"
+DENSE = "GEMM_NT_F8F8BF16"
+_is_warm: dict[tuple[int, int], bool] = {}  # by the shape of each loaded weight that is multiplied in that way
 
 # SGLang multiplies once for every number of rows. DeepGEMM's choice of kernel changes only from tile to tile.
 TILE, FEW_ROWS = 16, 256
@@ -58,6 +62,32 @@ def hasten_deep_gemm(module: Any) -> None:
     module._compile_deep_gemm_one_type_all = partial(_warm_up, module._compile_deep_gemm_one_type_all, scratch)
 
 
+def note_shapes(module: Any) -> None:
+    """SGLang would warm up each shape only when it first meets it."""
+    method: Any = getattr(module, "Fp8LinearMethod", None)
+    if not (finish := getattr(method, LAYER_LOADED, None)):
+        return
+
+    def noting(self: Any, layer: Any, *more: Any, **keys: Any) -> Any:
+        result = finish(self, layer, *more, **keys)
+        with suppress(AttributeError, ValueError):
+            n, k = layer.weight.shape
+            if self.weight_block_size == [128, 128] and n % 64 == 0 and k % 128 == 0:  # SGLang gives Triton the rest
+                _is_warm.setdefault((n, k), False)
+        return result
+
+    setattr(method, LAYER_LOADED, noting)
+
+
+def _with_the_others(shape: dict[str, Any]) -> list[dict[str, Any]]:
+    """The first of the loaded shapes brings all along, which leaves nothing to the later ones."""
+    if (shape.get("n"), shape.get("k")) not in _is_warm or shape["kernel_type"].name != DENSE:
+        return [shape]
+    cold = [size for size, is_warm in _is_warm.items() if not is_warm]
+    _is_warm.update(dict.fromkeys(cold, True))
+    return [{**shape, "n": n, "k": k} for n, k in cold]
+
+
 def _patient_executor(create: Callable[..., Any], *kind: Any, **shape: Any) -> Any:
     executor = create(*kind, **shape)
 
@@ -77,17 +107,20 @@ def _warm_up(multiply: Callable[..., None], scratch: Path, m_list: list[int], **
     A refusal is slow, and hides any kernel that comes after it. So the passes begin with few rows.
     """
     rows = [m for m in m_list if m <= FEW_ROWS or m % TILE == 0]
+    shapes = _with_the_others(shape)
     with tempfile.TemporaryDirectory(dir=scratch) as folder, ThreadPoolExecutor(engine_jobs()) as pool:
         os.environ[ORDERS], known = folder, {Path(folder, "open")}
         Path(folder, "open").touch()
         for some in (rows[:1], rows[::8], rows):
-            multiply(m_list=some, **shape)
+            for each in shapes:
+                multiply(m_list=some, **each)
             orders = set(Path(folder).iterdir()) - known
             list(pool.map(_compile, orders))
             known |= orders
         Path(folder, "open").unlink()
         if len(known) > 1:
-            multiply(m_list=rows, **shape)
+            for each in shapes:
+                multiply(m_list=rows, **each)
     del os.environ[ORDERS]
 
 

@@ -24,17 +24,19 @@ WARM_UP = """
 
     class _BaseWarmupExecutor:
         @staticmethod
-        def create(kernel_type, **shape):
-            return _BaseWarmupExecutor()
+        def create(kernel_type, n, **shape):
+            executor = _BaseWarmupExecutor()
+            executor.n = n
+            return executor
 
         def execute(self, m):
             kernel("scales")
-            kernel("rare" if 496 < m <= 512 else f"rows-{(m - 1) // 256}")
-            multiplied.append(m)
+            kernel(f"rows-{self.n // 64}" if self.n else "rare" if 496 < m <= 512 else f"rows-{(m - 1) // 256}")
+            multiplied.append(self.n or m)
             assert m != int(os.environ.get("FAILS_AT", 0)), "out of memory"
 
-    def _compile_deep_gemm_one_type_all(kernel_type, m_list):
-        executor = _BaseWarmupExecutor.create(kernel_type, max_m=max(m_list))
+    def _compile_deep_gemm_one_type_all(kernel_type, m_list, n=0, k=0):
+        executor = _BaseWarmupExecutor.create(kernel_type, max_m=max(m_list), n=n)
         for m in m_list:
             executor.execute(m=m)
 """
@@ -55,6 +57,23 @@ START = """
     warm_up.kernel("later")
     print(json.dumps(warm_up.multiplied))
 """
+LAYERS = """
+    class Fp8LinearMethod:
+        def process_weights_after_loading_block_quant(self, layer):
+            self.weight_block_size = layer.blocks
+"""
+START_OF_A_MODEL = """
+    from types import SimpleNamespace as Thing
+    from sglang.srt.layers.deep_gemm_wrapper import compile_utils as warm_up
+    from sglang.srt.layers.quantization.fp8 import Fp8LinearMethod
+    for n, block in [(64, 128), (128, 128), (192, 128), (64, 128), (300, 128), (256, 32)]:
+        layer = Thing(weight=Thing(shape=(n, 128)), blocks=[block, block])
+        Fp8LinearMethod().process_weights_after_loading_block_quant(layer)
+    for kind, n in [("GEMM_NT_F8F8BF16", 64), ("GEMM_NT_F8F8BF16", 128), ("GROUPED", 128), ("GEMM_NT_F8F8BF16", 320)]:
+        warm_up._compile_deep_gemm_one_type_all(kernel_type=Thing(name=kind), m_list=[1, 2], n=n, k=128)
+        print(sorted(set(warm_up.multiplied)))
+        warm_up.multiplied.clear()
+"""
 KERNELS = ["later", "rare", "rows-0", "rows-1", "rows-2", "rows-3", "scales"]
 
 
@@ -66,7 +85,7 @@ def start(shielded, tmp_path):
     shielded.write("bin/nvcc", NVCC)
     (shielded.site / "bin/nvcc").chmod(0o755)
     env = {"DG_JIT_CACHE_DIR": str(tmp_path / "cache"), "CALLS": str(tmp_path / "calls"), "MAX_JOBS": "4"}
-    return lambda **more: shielded.run(START, env={**env, **more})
+    return lambda program=START, **more: shielded.run(program, env={**env, **more})
 
 
 def test_each_kernel_is_compiled_once_beside_the_others_from_its_own_source_and_flags(start, tmp_path):
@@ -74,6 +93,12 @@ def test_each_kernel_is_compiled_once_beside_the_others_from_its_own_source_and_
     assert status == 0, log
     assert sorted((tmp_path / "calls").read_text().split()) == KERNELS
     assert [(tmp_path / "cache" / name).read_text() for name in KERNELS] == [f"{name}|-O3|-Da b" for name in KERNELS]
+
+
+def test_the_first_of_a_models_shapes_has_all_of_them_compiled_side_by_side(start, shielded, tmp_path):
+    shielded.write("sglang/srt/layers/quantization/fp8.py", LAYERS)
+    assert start(START_OF_A_MODEL) == ("[64, 128, 192]\n[]\n[128]\n[320]\n", 0)
+    assert sorted((tmp_path / "calls").read_text().split()) == ["rows-1", "rows-2", "rows-3", "rows-5", "scales"]
 
 
 def test_a_second_start_compiles_nothing_and_multiplies_once_for_each_tile(start, tmp_path):
