@@ -14,6 +14,8 @@ from ansible_collections.hearth.sglang.plugins.module_utils.sglang.shield import
 
 ENVIRONMENT = Path(os.environ["HEARTH_PYTHON_WITH_SGLANG"]).parents[1]
 FIRST = "a" * 12
+HEADER = "flashinfer/data/include/flashinfer/activation.cuh"
+MARK = 'extern "C" __attribute__((used, weak)) int patched_{}() {{ return 1; }}'
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,9 @@ def root(tmp_path_factory):
     wheels._make_driver_stub(root / "cuda")
     nvcc = root / "cuda/bin/nvcc"
     nvcc.rename(nvcc.with_name("real-nvcc"))
-    nvcc.write_text(f'#!/bin/sh\necho "$*" >> "$NVCC_CALLS"\nexec {nvcc.with_name("real-nvcc")} "$@"\n')
+    nvcc.write_text(
+        f'#!/bin/sh\n[ -n "$NVCC_PREPEND_FLAGS" ] || echo "$*" >> "$NVCC_CALLS"\nexec {nvcc.with_name("real-nvcc")} "$@"\n'
+    )
     nvcc.chmod(0o755)
     yield root
     shutil.rmtree(root)
@@ -75,7 +79,9 @@ def first(root):
 def test_a_build_with_a_python_patch_compiles_nothing_and_reads_only_its_own_cache(root, first):
     patched = Build(root, "b" * 12)
     patched.patch("sglang/version.py", "PATCHED = True")
+    (root / "calls").write_text("")
     patched.inherit(first)
+    assert " -c " not in (root / "calls").read_text()
     for library, (compiled, path) in patched.kernels().items():
         assert not compiled and Path(path).is_relative_to(patched.cache), library
     assert not any(compiled for compiled, _path in first.kernels().values())
@@ -83,14 +89,30 @@ def test_a_build_with_a_python_patch_compiles_nothing_and_reads_only_its_own_cac
 
 def test_a_changed_source_reaches_the_kernel(root, first):
     patched = Build(root, "c" * 12)
-    mark = 'extern "C" __attribute__((used, weak)) int patched_{}() {{ return 1; }}'
-    patched.patch("sglang/kernels/jit/include/sgl_kernel/utils.cuh", mark.format("sglang"))
-    patched.patch("flashinfer/data/include/flashinfer/activation.cuh", mark.format("flashinfer"))
+    patched.patch("sglang/kernels/jit/include/sgl_kernel/utils.cuh", MARK.format("sglang"))
+    patched.patch(HEADER, MARK.format("flashinfer"))
     patched.inherit(first)
-    patched.patch("flashinfer/jit/activation.py", f"act_func_def_str['silu'] += '{mark.format('template')}'")
+    patched.patch("flashinfer/jit/activation.py", f"act_func_def_str['silu'] += '{MARK.format('template')}'")
     kernels = patched.kernels()
     for library, name in (("sglang", "sglang"), ("flashinfer", "flashinfer"), ("flashinfer", "template")):
         assert f"patched_{name}".encode() in Path(kernels[library][1]).read_bytes()
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_changed_header_is_noticed_whenever_it_changes(root, first, when):
+    patched = Build(root, f"f{when}".ljust(12, "f"))
+    steps = [lambda: patched.patch(HEADER, MARK.format("header")), lambda: patched.inherit(first)]
+    for step in steps if when == "before" else reversed(steps):
+        step()
+    assert b"patched_header" in Path(patched.kernels()["flashinfer"][1]).read_bytes()
+
+
+def test_a_new_header_that_hides_another_reaches_the_kernel(root, first):
+    patched = Build(root, "9" * 12)
+    (folder,) = patched.folder.glob("lib/*/site-packages/flashinfer/data/include")
+    (folder / "sstream").write_text(f"#pragma once\n#include_next <sstream>\n{MARK.format('hiding')}\n")
+    patched.inherit(first)
+    assert b"patched_hiding" in Path(patched.kernels()["flashinfer"][1]).read_bytes()
 
 
 def test_a_sampler_that_was_foreseen_is_ready_for_the_engine(root):

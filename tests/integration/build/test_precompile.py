@@ -1,7 +1,10 @@
 """Taking over kernels, with the real ninja and `cat` for a compiler. `make kernels` has the real libraries."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from itertools import accumulate
 
 import pytest
@@ -75,6 +78,52 @@ def test_flashinfer_s_modules_come_from_the_new_sources_and_a_failure_is_named(t
     assert inherit(precompile.FLASHINFER) == ["broken"]
     built = {path.name: path.read_text() for path in (tmp_path / NEW).rglob("*.so")}
     assert built == {"good.so": "patched"}
+
+
+NVCC = """\
+#!/bin/sh
+[ "$NVCC_PREPEND_FLAGS" != --dryrun ] || exit 0
+echo "$3: $2 $1/a.h" > "$3.d"; { cat "$2" "$1"/*; echo "$1"; } > "$3"
+"""
+RECIPE = """\
+rule cuda_compile
+  command = sh {nvcc} {build}/include $in $out
+  depfile = $out.d
+  deps = gcc
+rule link
+  command = cp $in $out
+build {module}/a.cuda.o: cuda_compile {build}/a.cu
+build {module}/a.so: link {module}/a.cuda.o
+"""
+
+
+@pytest.mark.parametrize(
+    ("edited", "prefix", "compiled_in"),
+    [
+        ([], NEW, OLD),
+        ([], "an image", NEW),
+        ([f"{NEW}/a.cu"], NEW, NEW),
+        ([f"{NEW}/include/a.h"], NEW, NEW),
+        ([f"{NEW}/include/another.h"], NEW, NEW),
+        ([f"{OLD}/include/a.h", f"{NEW}/include/a.h"], NEW, NEW),
+    ],
+)
+def test_objects_are_kept_only_if_all_their_sources_are(tmp_path, inherit, monkeypatch, edited, prefix, compiled_in):
+    builds, (old, new) = tmp_path / "builds", (tmp_path / name / WORKSPACE / "cached_ops/a" for name in (OLD, NEW))
+    for name in (OLD, NEW):
+        write(builds / name / "a.cu", "source ")
+        write(builds / name / "include/a.h", "header ")
+    write(tmp_path / "nvcc", NVCC)
+    write(old / "build.ninja", RECIPE.format(nvcc=tmp_path / "nvcc", build=builds / OLD, module=old))
+    subprocess.run(["ninja", "-C", old], check=True)
+    later = (old / "a.so").stat().st_mtime + 1
+    for name in edited:
+        write(builds / name, "edited ")
+        os.utime(builds / name, (later, later))
+    monkeypatch.setattr(sys, "prefix", str(builds / prefix))
+    assert inherit(precompile.FLASHINFER) == []
+    made = (new / "a.so").read_text()
+    assert compiled_in in made and ("edited" in made) == bool(edited)
 
 
 @pytest.mark.parametrize("jobs", [8, 2, 1])

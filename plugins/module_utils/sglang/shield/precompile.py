@@ -1,21 +1,24 @@
 """How a build gets kernels before its engine needs them, as a program for its interpreter that imports nothing of ours.
 
-It needs no GPU, and never decides that a kernel is still good. Triton, DeepGEMM and SGLang name a kernel after its
-sources, flags and compiler, so a copy that no longer fits is never found. FlashInfer leaves that to ninja, which goes
-by paths. So its modules are compiled again from the new build's sources, and the engine's own ninja judges them.
+It needs no GPU. Triton, DeepGEMM and SGLang name a kernel after its sources, flags and compiler, so a copy that no
+longer fits is never found. FlashInfer leaves that to ninja, which goes by paths. So a module's objects are copied only
+if all their sources are the same, or else compiled again, and the engine's own ninja judges the result.
 """
 
 from __future__ import annotations
 
 import fcntl
+import filecmp
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -100,25 +103,65 @@ def _inherit(estate: Estate) -> list[Path]:
 
 
 def _lay_out(earlier: Path, own: Path, builds: tuple[str, str]) -> list[Path]:
-    """Copy how each finished module was compiled, and nothing that was compiled. Returns the modules' new folders."""
+    """Copy how each finished module was compiled. Returns the modules' new folders."""
     _copy(earlier / "generated", own / "generated", builds)
     modules = []
     for recipe in sorted(earlier.glob(_RECIPES)):
         if _is_compiled(recipe.parent):
             module = own / recipe.parent.relative_to(earlier)
             module.mkdir(parents=True, exist_ok=True)
-            if not (module / recipe.name).exists():
-                (module / recipe.name).write_text(recipe.read_text().replace(*builds))
+            with _locked(module):
+                if not (module / recipe.name).exists():
+                    (module / recipe.name).write_text(recipe.read_text().replace(*builds))
+                if builds[1] in sys.prefix and not (module / ".ninja_log").exists():  # two images share their paths
+                    _take_objects(recipe.parent, module, builds)
             modules.append(module)
     return modules
 
 
-def _compile(module: Path, jobs: int) -> bool:
-    """Under FlashInfer's own lock, since an engine may run on this build already."""
+def _take_objects(earlier: Path, own: Path, builds: tuple[str, str]) -> None:
+    """Have ninja note nvcc's earlier objects as its own, if nothing differs that went into them, or now would."""
+    recipe = (earlier / "build.ninja").read_text()
+    if (own / "build.ninja").read_text() != recipe.replace(*builds) or "no work to do" not in _ask_ninja(earlier):
+        return
+    needs = dict(re.findall(r"^(/\S+\.cuda\.o): #deps.*\n((?: .*\n)+)", _ask_ninja(earlier, "-t", "deps"), re.M))
+    inputs = {*re.findall(rf"/\S*{builds[0]}\S*", " ".join([recipe, *needs.values()]))}
+    if not needs or not all(_same(path, path.replace(*builds)) for path in inputs if earlier not in Path(path).parents):
+        return
+    objects = [name.replace(*builds) for name in needs]
+    for copy, (name, files) in zip(objects, needs.items()):
+        Path(f"{copy}.d").write_text(f"{copy}: {' '.join(files.replace(*builds).split())}\n")
+        shutil.copyfile(name, copy)
+    subprocess.run(["sync", *objects], check=True)
+    idle = {**os.environ, "NVCC_PREPEND_FLAGS": "--dryrun"}
+    subprocess.run(["ninja", "-C", own, "-j1", *objects], env=idle, capture_output=True, check=False)
+
+
+def _ask_ninja(module: Path, *words: str) -> str:
+    return subprocess.run(["ninja", "-n", "-C", module, *words], capture_output=True, text=True, check=False).stdout
+
+
+def _same(one: str, other: str) -> bool:
+    """Whole folders count, since a new header there can hide another."""
+    if os.path.isfile(one) and os.path.isfile(other):
+        return filecmp.cmp(one, other, shallow=False)
+    return not subprocess.run(
+        ["diff", "-rqN", "-x", "__pycache__", one, other], capture_output=True, check=False
+    ).returncode
+
+
+@contextmanager
+def _locked(module: Path) -> Iterator[None]:
+    """By FlashInfer's own lock, since an engine may run on this build already."""
     locks = module.parent / "tmp"
     locks.mkdir(exist_ok=True)
     with open(locks / f"{module.name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _compile(module: Path, jobs: int) -> bool:
+    with _locked(module):
         return subprocess.run(["ninja", "--quiet", "-C", module, f"-j{jobs}"], check=False).returncode == 0
 
 
