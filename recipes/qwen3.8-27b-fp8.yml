@@ -6,9 +6,8 @@ description: Qwen3.8-27B in FP8 on one 96 GB card, for text, images and OCR, wit
 status:
   tested: false
   ran: >-
-    Its flags pass SGLang 0.5.23's parser, on a CPU. Less two that SGLang 0.5.11 lacks, they have started that version
-    at full size on an H100, with dummy weights, Triton attention and the config of another model of the same
-    architecture. Its image has not run.
+    Its flags have started SGLang 0.5.23 at full size on an H200, with dummy weights and the config of another model
+    of the same architecture. Its image has not run.
   reported_by: its operator, by hand, on one RTX PRO 6000 Blackwell
   reported:
     - model
