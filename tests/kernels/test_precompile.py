@@ -27,10 +27,8 @@ def root(tmp_path_factory):
     wheels._link_libraries(root / "cuda")
     wheels._make_driver_stub(root / "cuda")
     nvcc = root / "cuda/bin/nvcc"
-    nvcc.rename(nvcc.with_name("real-nvcc"))
-    nvcc.write_text(
-        f'#!/bin/sh\n[ -n "$NVCC_PREPEND_FLAGS" ] || echo "$*" >> "$NVCC_CALLS"\nexec {nvcc.with_name("real-nvcc")} "$@"\n'
-    )
+    real = nvcc.rename(nvcc.with_name("real-nvcc"))
+    nvcc.write_text(f'#!/bin/sh\n[ -n "$NVCC_PREPEND_FLAGS" ] || echo "$*" >> "$NVCC_CALLS"\nexec {real} "$@"\n')
     nvcc.chmod(0o755)
     yield root
     shutil.rmtree(root)
