@@ -28,7 +28,7 @@ class Command:
         self.machine, self.clock, self.name, self.arguments = machine, machine.clock, name, arguments
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(EPOCH + self.clock.now))  # the controller's own clock
         self.run, self.began = f"{stamp}-{self.clock.number():04x}", self.clock.now
-        self.opened = self.closed = self.error = self.reply = self.proposal = self.known_rollback = None
+        self.opened = self.engines = self.closed = self.error = self.reply = self.proposal = self.known_rollback = None
         self.succeeded = self.interrupted = self.disturbed = self.outranked = False
         self.took_down, self.refused, self.on_end = set(), set(), lambda: None
         self.process = self.clock.spawn(name, self._work)

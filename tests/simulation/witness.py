@@ -52,7 +52,8 @@ class Witness(StandbyWitness):
         if name.endswith("/change.json") and record is None and command:
             command.closed = self.clock.now  # service is back. Only gates may follow.
         if name.endswith("/change.json") and record and command and record["kind"] == "rollback":
-            command.opened = command.opened or self.clock.now
+            if not command.opened:  # the run that it outranks may have started an engine since it began
+                command.opened, command.engines = self.clock.now, len(self.machine.servers.engines())
             self.memory.promotion = "ended" if self.memory.promotion == "open" else self.memory.promotion
         elif name.endswith("/release.json") and record:
             self.damaged.discard(record["id"])
@@ -265,7 +266,7 @@ class Witness(StandbyWitness):
                     return
                 late = command.opened - command.began
                 self.require(late <= TAKE_OVER, "rollback slow: to begin", f"{late:.0f} s")
-                fair = sum(load_seconds(self.releases[name]) + PROOF for name in wanted) + LEAVE * len(engines) + 5
+                fair = sum(load_seconds(self.releases[name]) + PROOF for name in wanted) + LEAVE * command.engines + 5
                 why = "a hung engine" if stuck else "long requests"
                 self.require(seconds - late <= fair, f"rollback slow: {why}", f"{seconds:.0f} s, not {fair} s")
 

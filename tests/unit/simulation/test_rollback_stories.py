@@ -274,3 +274,13 @@ def test_a_second_rollback_waits_for_an_engine_that_systemd_has_just_started_aga
     host.step_the_clock(answer="rollback", pause=0, seconds=7200)
     host.crash(answer="host_rollback", pause=5, then=(), which=0)
     host.teardown()  # the witness raises if that rollback failed, or left an alias down
+
+
+@pytest.mark.parametrize("effects", range(20, 28))
+def test_a_rollback_ends_an_engine_that_a_first_install_starts_while_it_is_on_its_way(effects):
+    story = Story()
+    story.guard.restart()
+    site(story, A._replace(trait="hangs"), reach=("effects", effects))
+    command, engines = story.roll_back(), story.machine.servers.engines()
+    story.end()
+    assert (command.error, engines, story.witness.broken) == (None, [], [])
