@@ -138,3 +138,23 @@ def test_a_service_for_which_memory_is_short_starts_after_the_others(host):
     host.reboot()
     host.clock.run(LOAD)
     assert [unit_of(host, name).state for name in "abc"] == ["running", "running", "stopped"]
+
+
+@pytest.mark.parametrize("then", [[], ["crashes"]])
+def test_site_waits_for_an_engine_that_systemd_has_just_started_again(host, then):
+    """The guard has yet to look, so the dead process's route is still there."""
+    crash(host, "a", *then)
+    host.clock.run(10, host.machine.servers.engines)
+    assert host.machine.router.routes["a"] and answerers(host) == {"a": None}
+    command = site(host, A)
+    assert command.succeeded, command.error
+    assert answerers(host) == {"a": "a0"}
+
+
+def test_site_leaves_alone_a_restarted_engine_that_no_guard_has_seen_ready(host):
+    for thread in host.guard.threads:
+        host.clock.kill(thread)
+    crash(host, "a")
+    host.clock.run(HOUR)
+    command = site(host, A)
+    assert command.succeeded and command.reply is None and answerers(host) == {"a": "a0"}

@@ -89,6 +89,13 @@ def _was_started_again(snapshot: Snapshot, name: str) -> bool:
     return loaded is not None and snapshot.state_of(name) == "running" and loaded != snapshot.servers[name].invocation
 
 
+def _is_loading_again(snapshot: Snapshot, name: str) -> bool:
+    release = snapshot.stored.get(name)
+    if release is None or release.cluster or not _was_started_again(snapshot, name):
+        return False
+    return not snapshot.machine.engines.is_ready(release)
+
+
 def _without_unstartable(now: Situation, wanted: Routes, startable: Collection[str]) -> tuple[Situation, Routes]:
     """The situation and the wanted routes, with no alias that is to go to a release that cannot be started."""
     live, routes = dict(now.routes), dict(wanted)
@@ -184,6 +191,8 @@ def _situation(snapshot: Snapshot, kind: Kind, restart: Collection[str]) -> Situ
             claims[name] = claims[release.id]
             if is_up:
                 routes.update(dict.fromkeys(aliases_of(routes, release.id), name))
+        elif kind == "promotion" and not sleeper and _is_loading_again(snapshot, name):
+            routes.update(dict.fromkeys(aliases_of(routes, name), name + _STALE))  # they were the dead process's
         running.add(name)
         if _may_hold_a_turn(snapshot, release.id):
             loading.add(name)
