@@ -77,10 +77,10 @@ def undoing(wish: Wish, pasts: Pasts) -> dict[str, Wish]:
 
     A host that has just undone it takes part again, which finishes and proves its rollback.
     """
-    held = {}  # host -> the ids of what it serves, or has just gone back from
+    held = {}  # host -> the ids of what it has just gone back from, and only then of what it serves
     for host, past in pasts.items():
         held[host] = [past["open"]] if past["open"] else []
-        held[host] += [*past["in_force"], *past["undone"]]
+        held[host] += [*past["undone"], *past["in_force"]]
     found = {host: wish for host, runs in held.items() if wish.change in runs}
     brought = [_brought(pasts[host], wish) for host in found]
     for host, past in pasts.items():

@@ -137,3 +137,25 @@ def test_a_rank_waits_for_the_others_checks_and_stays_if_one_fails():
     other.fail(Outcome.FAILED, "Its checkpoint is missing.")
     with pytest.raises(HearthError, match="c, which serves the same model, cannot go back"):
         barrier.unchecked({"c": other})
+
+
+def test_a_second_rollback_is_not_taken_for_an_earlier_change_that_brought_the_same(fleet):
+    def site(run, chat, embed, parked=""):
+        wanted = {
+            name: {"chat": Service(chat, "stopped" if name == parked else "started"), "embed": Service(embed)}
+            for name in fleet.hosts
+        }
+        fleet.witness.looked(run, False)
+        list(plays.Rollout(fleet.hosts, Run(id=run, hosts=list(fleet.hosts)), wanted, 0).steps())
+
+    site("second", 1, 1)
+    site("third", 1, 2)
+    site("fourth", 2, 2)
+    fleet.roll_back(service="embed")
+    site("again", 2, 2, parked="h2")
+    site("unparked", 2, 2)
+    for _time in range(2):
+        assert not fleet.roll_back().refusal
+        assert [(host.serves()["chat"].version, host.serves()["embed"].version) for host in fleet.hosts.values()] == [
+            (2, 1)
+        ] * 3
