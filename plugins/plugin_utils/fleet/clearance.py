@@ -118,7 +118,9 @@ class Clearance:
             reached = aim(self._wish_of(hosts[0]), pasts).wishes
         except Refusal:
             return False
-        all_reached = all(host in reached for host in hosts if self.moves(host))
+        all_reached = all(
+            host in reached and reached[host].to == self.wishes[host].to for host in hosts if self.moves(host)
+        )
         return all_reached and not self._blocked(pasts) and not any(self._splits(pasts))
 
     def _common_generation(self, free: list[str]) -> list[Offer]:

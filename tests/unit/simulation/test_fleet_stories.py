@@ -159,3 +159,27 @@ def test_a_second_rollback_is_not_taken_for_an_earlier_change_that_brought_the_s
         assert [(host.serves()["chat"].version, host.serves()["embed"].version) for host in fleet.hosts.values()] == [
             (2, 1)
         ] * 3
+
+
+def test_a_pin_that_was_looked_up_anew_after_generation_0_moves_no_other_host(fleet):
+    fleet.roll_back("h2", to=0)
+    for name in ("h1", "h3"):
+        fleet.hosts[name].lose()
+    fleet.witness.looked("anew", False)
+    list(plays.Rollout(fleet.hosts, Run(id="anew", hosts=["h2"]), {"h2": {"chat": Service(1)}}, 1).steps())
+    for host in fleet.hosts.values():
+        host.up = True
+    fleet.site("all", 2)
+    assert [host.serves()["chat"].commit for host in fleet.hosts.values()] == [0, 1, 0]
+
+
+def test_an_offered_change_means_the_same_generation_on_each_of_its_hosts(fleet):
+    fleet.witness.looked("parks", False)
+    wanted = {"h1": {"chat": Service(2)}, "h2": {"chat": Service(2, "stopped")}}
+    list(plays.Rollout(fleet.hosts, Run(id="parks", hosts=list(wanted)), wanted, 0).steps())
+    fleet.site("unparks", 2, "h1 h2")
+    fleet.roll_back()
+    checked = [offer for offer in fleet.roll_back(to="unparks").offers if offer.checked]
+    assert checked
+    for offer in checked:
+        assert not fleet.roll_back(" ".join(offer.hosts), to=offer.wish.to).refusal

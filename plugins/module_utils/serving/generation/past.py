@@ -120,14 +120,15 @@ def _left_pins(state: State) -> dict[str, list[str]]:
     pins = state.current["pins"]
     left: dict[str, list[str]] = {name: [] for name in pins}
     unbroken = set(pins)
-    ancestors = set()
+    ancestors = {}  # number -> the pins that the host has had ever since
     for generation in history.lineage(state, state.current):
-        ancestors.add(generation["number"])
-        unbroken &= generation["pins"].keys()
+        unbroken = ancestors[generation["number"]] = unbroken & generation["pins"].keys()
         for name in unbroken:
             left[name].append(generation["pins"][name])
     for generation in state.generations:
         if generation["number"] not in ancestors:  # it was rolled back
-            for name in pins.keys() & generation["pins"].keys():
+            line = (each["number"] for each in history.lineage(state, generation))
+            kept = next((ancestors[number] for number in line if number in ancestors), set(pins))
+            for name in kept & generation["pins"].keys():
                 left[name].append(generation["pins"][name])
     return {name: sorted(set(values) - {pins[name]}) for name, values in left.items()}
