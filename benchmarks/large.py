@@ -31,10 +31,7 @@ def _seconds(count: int, aliases: int, files: int) -> dict[str, float]:
 
         def run(name: str, playbook: str, *options: str, **extra: Any) -> None:
             began = time.monotonic()
-            process = site.start(playbook, *options, **extra)
-            output = process.communicate(timeout=1500)[0]
-            if process.returncode:
-                raise RuntimeError(f"{name} failed:\n{output[-3000:]}")
+            site.run(playbook, *options, quiet=True, **extra)
             seconds[name] = time.monotonic() - began
 
         site.want(*_services(count, aliases), allow_downtime=True)

@@ -107,10 +107,11 @@ class Site:
             start_new_session=True,
         )
 
-    def run(self, playbook, *options, succeeds=True, **extra):
+    def run(self, playbook, *options, succeeds=True, quiet=False, **extra):
         process = self.start(playbook, *options, **extra)
         output = process.communicate(timeout=1500)[0]
-        print(output)
+        if process.returncode or not quiet:
+            print(output)
         assert (process.returncode == 0) is succeeds, f"{playbook} ended with status {process.returncode}"
         return Outcome(process.returncode, output)
 

@@ -21,9 +21,11 @@ class Fleet:
 
     def site(self, run, version, limit="", state="started", **options):
         names = limit.split() or list(self.hosts)
+        self.roll_out(run, {name: {"chat": Service(version, state)} for name in names}, **options)
+
+    def roll_out(self, run, wanted, branch=0, **options):
         self.witness.looked(run, False)
-        wanted = {name: {"chat": Service(version, state)} for name in names}
-        list(plays.Rollout(self.hosts, Run(id=run, hosts=names), wanted, 0, **options).steps())
+        list(plays.Rollout(self.hosts, Run(id=run, hosts=list(wanted)), wanted, branch, **options).steps())
 
     def roll_back(self, limit="", **wish):
         return plays.roll_back(self.hosts, Run(hosts=limit.split() or list(self.hosts)), Wish(**wish))
@@ -145,8 +147,7 @@ def test_a_second_rollback_is_not_taken_for_an_earlier_change_that_brought_the_s
             name: {"chat": Service(chat, "stopped" if name == parked else "started"), "embed": Service(embed)}
             for name in fleet.hosts
         }
-        fleet.witness.looked(run, False)
-        list(plays.Rollout(fleet.hosts, Run(id=run, hosts=list(fleet.hosts)), wanted, 0).steps())
+        fleet.roll_out(run, wanted)
 
     site("second", 1, 1)
     site("third", 1, 2)
@@ -165,8 +166,7 @@ def test_a_pin_that_was_looked_up_anew_after_generation_0_moves_no_other_host(fl
     fleet.roll_back("h2", to=0)
     for name in ("h1", "h3"):
         fleet.hosts[name].lose()
-    fleet.witness.looked("anew", False)
-    list(plays.Rollout(fleet.hosts, Run(id="anew", hosts=["h2"]), {"h2": {"chat": Service(1)}}, 1).steps())
+    fleet.roll_out("anew", {"h2": {"chat": Service(1)}}, branch=1)
     for host in fleet.hosts.values():
         host.up = True
     fleet.site("all", 2)
@@ -174,9 +174,7 @@ def test_a_pin_that_was_looked_up_anew_after_generation_0_moves_no_other_host(fl
 
 
 def test_an_offered_change_means_the_same_generation_on_each_of_its_hosts(fleet):
-    fleet.witness.looked("parks", False)
-    wanted = {"h1": {"chat": Service(2)}, "h2": {"chat": Service(2, "stopped")}}
-    list(plays.Rollout(fleet.hosts, Run(id="parks", hosts=list(wanted)), wanted, 0).steps())
+    fleet.roll_out("parks", {"h1": {"chat": Service(2)}, "h2": {"chat": Service(2, "stopped")}})
     fleet.site("unparks", 2, "h1 h2")
     fleet.roll_back()
     checked = [offer for offer in fleet.roll_back(to="unparks").offers if offer.checked]

@@ -191,7 +191,7 @@ def _situation(snapshot: Snapshot, kind: Kind, restart: Collection[str]) -> Situ
             claims[name] = claims[release.id]
             if is_up:
                 routes.update(dict.fromkeys(aliases_of(routes, release.id), name))
-        elif kind == "promotion" and not sleeper and _is_loading_again(snapshot, name):
+        elif kind == "promotion" and _is_loading_again(snapshot, name):
             routes.update(dict.fromkeys(aliases_of(routes, name), name + _STALE))  # they were the dead process's
         running.add(name)
         if _may_hold_a_turn(snapshot, release.id):
